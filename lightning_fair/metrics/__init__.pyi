@@ -1,0 +1,1 @@
+from .gaps import FairnessGaps as FairnessGaps

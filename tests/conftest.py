@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before anything imports wandb: by default it reports errors and probes a cloud metadata address.
+LOOPBACK = "http://127.0.0.1:9"
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB__DISABLE_STATS="true",
+    WANDB__DISABLE_META="true",
+    WANDB__DISABLE_MACHINE_INFO="true",
+    WANDB__DISABLE_VIEWER="true",
+    WANDB_BASE_URL=LOOPBACK,
+    WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL=LOOPBACK,
+    # The tests are small and run side by side, so more threads only contend.
+    OMP_NUM_THREADS="1",
+)
+if "LIGHTNING_FAIR_DATA" in os.environ:
+    os.environ["LIGHTNING_FAIR_DATA"] = str(Path(os.environ["LIGHTNING_FAIR_DATA"]).resolve())
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder with the real Adult and LSAT files. Tests never download them."""
+    folder = Path(os.environ.get("LIGHTNING_FAIR_DATA", "no-folder-given"))
+    names = ["adult/adult.data", "adult/adult.test", "lsat/bar_pass_prediction.csv"]
+    if not all((folder / name).is_file() for name in names):
+        pytest.skip("LIGHTNING_FAIR_DATA does not name a folder with the Adult and LSAT files")
+    return folder
