@@ -93,13 +93,19 @@ def group_rates(table: NDArray, rate: Rate) -> NDArray:
     return ratio(*rate_counts(table, rate))[..., :-1]
 
 
+def extremes(rates: NDArray) -> tuple[NDArray, NDArray]:
+    """The smallest and largest defined rate along the last axis, or NaN if fewer than two are defined."""
+    comparable = np.isfinite(rates).sum(-1) >= 2
+    lowest, highest = (extreme.reduce(rates, axis=-1, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    return np.where(comparable, lowest, np.nan), np.where(comparable, highest, np.nan)
+
+
 def gap(table: NDArray, name: str) -> NDArray:
     """The largest minus the smallest group rate, for the worst class on which that is defined."""
     parts = []
     for part in GAPS[name]:
-        rates = group_rates(table, RATES[part])
-        spread = np.fmax.reduce(rates, axis=-1, initial=np.nan) - np.fmin.reduce(rates, axis=-1, initial=np.nan)
-        parts.append(np.where(np.isfinite(rates).sum(-1) >= 2, spread, np.nan))
+        lowest, highest = extremes(group_rates(table, RATES[part]))
+        parts.append(highest - lowest)
     return np.fmax.reduce(np.max(parts, axis=0), axis=-1)
 
 
@@ -128,7 +134,7 @@ def starved_classes(table: NDArray) -> NDArray:
 def collapsed(table: NDArray) -> NDArray:
     """Whether one of the two commonest classes is starved."""
     commonest = np.argsort(-table.sum((-3, -1)), axis=-1, kind="stable")[..., :2]
-    return np.take_along_axis(starved_classes(table), commonest, axis=-1).any(-1)
+    return np.asarray(np.take_along_axis(starved_classes(table), commonest, axis=-1).any(-1))
 
 
 def figures(table: NDArray) -> dict[str, float]:

@@ -1,0 +1,72 @@
+"""Other figures of the count table as torchmetrics. They are updated like `FairnessGaps`."""
+
+from typing import Any
+
+from torch import Tensor
+
+from lightning_fair.errors import require_between
+from lightning_fair.metrics.comparisons import gap_ratio, risk_measures, slot_summaries
+from lightning_fair.metrics.counts import GAPS, RATES, group_rates
+from lightning_fair.metrics.gaps import FairnessGaps, as_array, as_tensors
+from lightning_fair.metrics.intervals import gap_intervals
+
+
+class GroupRates(FairnessGaps):
+    """Each group's `rows`, `accuracy` and `f_score`, `[groups]`, and its five rates.
+
+    The rates are `[groups]` for two classes, and `[classes, groups]` for more.
+    """
+
+    def compute(self) -> dict[str, Tensor]:
+        table = as_array(self.counts)
+        summaries = {name: values[:-1] for name, values in slot_summaries(table).items()}
+        classes = 0 if self.num_classes == 2 else slice(None)
+        rates = {rate.name: group_rates(table, rate)[classes] for rate in RATES.values()}
+        return as_tensors(summaries | rates, self.device) | {"rows": self.counts[:-1].sum((1, 2))}
+
+
+class GapRatios(FairnessGaps):
+    """The smallest over the largest group rate, as `independence_ratio` and so on."""
+
+    def compute(self) -> dict[str, Tensor]:
+        table = as_array(self.counts)
+        return as_tensors({f"{name}_ratio": gap_ratio(table, name) for name in GAPS}, self.device)
+
+
+class GapIntervals(FairnessGaps):
+    """The 95% interval of each gap, as `independence_low`, `independence_high` and so on."""
+
+    def compute(self) -> dict[str, Tensor]:
+        limits: dict[str, float] = {}
+        for name, interval in gap_intervals(as_array(self.counts)).items():
+            limits |= {f"{name}_low": interval.low, f"{name}_high": interval.high}
+        return as_tensors(limits, self.device)
+
+
+class RiskMeasures(FairnessGaps):
+    """`denial_rate`, `risk_difference`, `risk_ratio`, `relative_chance` and `odds_ratio`, each `[groups]`.
+
+    Args:
+        num_groups: As in `FairnessGaps`.
+        num_classes: As in `FairnessGaps`.
+        favourable: The class id that people want. Any other prediction is a denial.
+        reference: The group id that each group is compared with. By default, all rows that have a group.
+        **kwargs: Other settings of `FairnessGaps`.
+    """
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_classes: int = 2,
+        favourable: int = 1,
+        reference: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_groups, num_classes, **kwargs)
+        require_between("favourable", favourable, 0, num_classes - 1)
+        if reference is not None:
+            require_between("reference", reference, 0, num_groups - 1)
+        self.favourable, self.reference = favourable, reference
+
+    def compute(self) -> dict[str, Tensor]:
+        return as_tensors(risk_measures(as_array(self.counts), self.favourable, self.reference), self.device)
