@@ -1,0 +1,20 @@
+"""How the columns of a table become a network's inputs, labels and groups, as plain data."""
+
+from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
+from lightning_fair.schema.grouping import NO_GROUP, Grouping
+from lightning_fair.schema.label import NO_LABEL, Label
+from lightning_fair.schema.table import Schema
+from lightning_fair.schema.values import normalise, value_key
+
+__all__ = [
+    "NO_GROUP",
+    "NO_LABEL",
+    "CategoricalColumn",
+    "FeatureColumn",
+    "Grouping",
+    "Label",
+    "NumericColumn",
+    "Schema",
+    "normalise",
+    "value_key",
+]

@@ -1,0 +1,115 @@
+"""The whole table's schema: the layout of the input vector, and its form as plain data."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lightning_fair.errors import InputError, listed
+from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
+from lightning_fair.schema.grouping import Grouping
+from lightning_fair.schema.label import Label
+from lightning_fair.schema.values import find_column, normalise, value_key
+from lightning_fair.specs import describe
+
+_KINDS = {"numeric": NumericColumn, "categorical": CategoricalColumn}
+
+
+def _restore(kind: Any, stored: Any) -> Any:
+    """Build a value of an annotated type from plain data, and refuse data of any other shape."""
+    if get_origin(kind) is tuple and isinstance(stored, list | tuple):
+        return tuple(_restore(get_args(kind)[0], item) for item in stored)
+    if get_origin(kind) is dict and isinstance(stored, dict):
+        return {_restore(str, key): _restore(get_args(kind)[1], item) for key, item in stored.items()}
+    if kind is float and type(stored) in (int, float) and math.isfinite(stored):
+        return float(stored)
+    if kind in (str, bool) and isinstance(stored, kind):
+        return stored
+    if kind == FeatureColumn:
+        return _restore(_KINDS[stored["kind"]], {key: stored[key] for key in stored if key != "kind"})
+    if hasattr(kind, "__dataclass_fields__") and isinstance(stored, dict):
+        fields = get_type_hints(kind)
+        return kind(**{name: _restore(fields[name], item) for name, item in stored.items()})
+    raise TypeError(f"{stored!r:.60} is out of place")
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[FeatureColumn, ...]
+    label: Label
+    grouping: Grouping
+
+    @property
+    def width(self) -> int:
+        """The length of the input vector."""
+        return sum(column.width for column in self.features)
+
+    def _locate(self, name: str) -> tuple[FeatureColumn, int]:
+        wanted, start = normalise(name), 0
+        for column in self.features:
+            if normalise(column.name) == wanted:
+                return column, start
+            start += column.width
+        names = listed((column.name for column in self.features), 40)
+        raise InputError(f"There is no input column {name!r}. The inputs are {names}.")
+
+    def span(self, name: str) -> slice:
+        """The part of the input vector that a column fills."""
+        column, start = self._locate(name)
+        return slice(start, start + column.width)
+
+    def position(self, column: str, value: object) -> int:
+        """The index of the input that is 1 for one category."""
+        found, start = self._locate(column)
+        if not isinstance(found, CategoricalColumn):
+            raise InputError(f"Column {found.name!r} is numeric, so it has no category {value!r}.")
+        offset = found.offsets().get(value_key(value))
+        if offset is None:
+            choices = listed(found.categories, 40)
+            raise InputError(f"Column {found.name!r} has no category {value!r}. Choose from {choices}.")
+        return start + offset
+
+    def encode(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+        """The inputs `[rows, width]`. Columns are found by name, and other columns are ignored."""
+        return self.expand(self.compact(frame))
+
+    def compact(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+        """The first half of `encode`: `[rows, columns]`, one number per cell, which is cheap to store."""
+        codes = np.empty((len(self.features), len(frame)), dtype=np.float32)
+        for index, column in enumerate(self.features):
+            codes[index] = column.codes(find_column(frame, column.name))
+        return codes.T
+
+    def expand(self, compact: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The second half of `encode`."""
+        inputs = np.zeros((len(compact), self.width), dtype=np.float32)
+        start = 0
+        for column, codes in zip(self.features, compact.T, strict=True):
+            column.write_inputs(codes, inputs[:, start : start + column.width])
+            start += column.width
+        return inputs
+
+    def to_dict(self) -> dict[str, Any]:
+        stored = describe(asdict(self))
+        for column, fields in zip(self.features, stored["features"], strict=True):
+            fields["kind"] = next(name for name, kind in _KINDS.items() if isinstance(column, kind))
+        return stored
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Schema":
+        try:
+            schema = _restore(cls, stored)
+        except (KeyError, TypeError, IndexError, OverflowError) as error:
+            raise InputError(f"The stored column schema is corrupt: {error}.") from error
+        grouping = schema.grouping
+        if not (
+            all(column.scale > 0 for column in schema.features if isinstance(column, NumericColumn))
+            and grouping.columns
+            and all(grouping.cuts.values())
+            and [len(member) for member in grouping.members] == [len(grouping.columns)] * len(grouping.names)
+        ):
+            raise InputError("The stored column schema is corrupt: its scales or groups are impossible.")
+        return schema

@@ -1,0 +1,49 @@
+"""xlsx workbooks. openpyxl keeps an error such as #DIV/0! as text, where other readers give an empty cell."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from lightning_fair.errors import InputError, listed, require_choice
+from lightning_fair.schema import normalise
+from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
+
+
+def read_workbook(path: Path, columns: Sequence[str], sheet: str | None, as_text: bool) -> pd.DataFrame:
+    try:
+        import openpyxl
+    except ImportError as error:
+        raise InputError("Reading xlsx needs an extra: pip install 'lightning_fair[xlsx]'.") from error
+
+    try:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = {found.title: found for found in book.worksheets}
+            if sheet is not None:
+                require_choice("sheet", sheet, sheets)
+                sheets = {sheet: sheets[sheet]}
+            candidates: list[Candidate] = []
+            for title, found in sheets.items():
+                # Some programs store a wrong size, which would cut the table short.
+                found.reset_dimensions()
+                for end, row in enumerate(islice(found.values, SEARCHED_LINES), 1):
+                    candidates.append(Candidate(["" if cell is None else cell for cell in row], end, title))
+            header = choose_header(candidates, columns, path)
+            rows = list(islice(sheets[header.reading].values, header.end, None))
+    except (BadZipFile, KeyError, ParseError) as error:
+        raise InputError(f"{path} is not a readable xlsx file: {error}.") from error
+
+    wanted = set(map(normalise, columns))
+    matching = {line.reading: None for line in candidates if wanted <= set(map(normalise, line.cells))}
+    if wanted and len(matching) > 1:
+        raise InputError(
+            f"The sheets {listed(matching)} of {path} all have these columns. Set `sheet` to one."
+        )
+    frame = pd.DataFrame(rows, dtype=object).dropna(how="all")
+    names = [*header.cells, *[""] * (frame.shape[1] - len(header.cells))]
+    frame = frame.reindex(columns=range(len(names))).set_axis(pd.Index(names, dtype=object), axis=1)
+    return frame if as_text else frame.infer_objects()
