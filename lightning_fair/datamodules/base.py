@@ -1,0 +1,262 @@
+"""The datamodule that every table shares: a subclass supplies the table, and this does the rest."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from lightning_fair import specs
+from lightning_fair.datamodules.encoding import encode_splits, to_records
+from lightning_fair.datamodules.inputs import InputChoice
+from lightning_fair.datamodules.loaders import (
+    OrderedSampler,
+    Shard,
+    ShuffledSampler,
+    default_batch_size,
+    make_loader,
+)
+from lightning_fair.datamodules.population import Population, Roles
+from lightning_fair.datamodules.rows import Batch, MemoryRows, Rows
+from lightning_fair.datamodules.sources import Source, Tables
+from lightning_fair.datamodules.splits import SPLITS, TEST, TRAIN, UNUSED, VAL, balancing_weights
+from lightning_fair.errors import InputError, listed, require_between, require_choice
+from lightning_fair.schema import Schema, normalise
+from lightning_fair.tables import describe_reading
+from lightning_fair.tables.targets import cuts_by_column
+
+
+def as_names(names: str | list[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
+
+
+class BaseTabularDataModule(LightningDataModule):
+    """Splits, encodes and batches a table of people. A subclass overrides `load_tables`.
+
+    Args:
+        label: The column to predict.
+        sensitive: The column that defines the groups, or several for their intersections.
+        positive: The label value that counts as positive. Needed for two classes with no obvious order.
+        features: The input columns. By default, every usable column but the label and the sensitive ones.
+        exclude: Columns that are no inputs.
+        categorical: Columns whose values are categories even if they look like numbers.
+        sensitive_as_input: Give the model the sensitive columns too.
+        cuts: Cut points for a numeric sensitive column, as in [25, 60] or {age: [25, 60]}.
+        weight: A column of row weights for the training loss.
+        standardise: Scale numeric inputs to mean 0 and standard deviation 1 on the training rows.
+        balance: Give each class, or each label-by-group cell, the same weight in training.
+        balance_by: Balance with weights on the loss, or by cutting training rows to equal numbers.
+        val_share: The share of rows held out for validation, unless those are given.
+        test_share: The share of rows held out for testing, unless those are given.
+        batch_size: Rows per training step in each process. By default, about a fiftieth of the training rows.
+        eval_batch_size: Rows per validation or test step.
+        num_workers: Worker processes per loader. Tables in memory are fastest with none.
+        seed: Picks the splits and the order of rows. By default the run's seed, or 0 from Python.
+    """
+
+    #: Arguments that may be file names. `arguments` has them absolute, so that a checkpoint works anywhere.
+    path_arguments: ClassVar[tuple[str, ...]] = ("path", "val_path", "test_path", "data_dir")
+
+    def __init__(
+        self,
+        label: str,
+        sensitive: str | list[str],
+        positive: str | int | float | bool | None = None,
+        features: list[str] | None = None,
+        *,
+        exclude: list[str] | None = None,
+        categorical: list[str] | None = None,
+        sensitive_as_input: bool = False,
+        cuts: list[float] | dict[str, list[float]] | None = None,
+        weight: str | None = None,
+        standardise: bool = True,
+        balance: Literal["classes", "cells"] | None = None,
+        balance_by: Literal["weights", "cutting"] = "weights",
+        val_share: float = 0.2,
+        test_share: float = 0.2,
+        batch_size: int | None = None,
+        eval_batch_size: int = 4096,
+        num_workers: int = 0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        #: The constructor's arguments as plain data, from which a checkpoint rebuilds this datamodule.
+        self.arguments: dict[str, Any] = specs.describe(
+            {name: self._absolute(name, value) for name, value in specs.constructor_arguments(self).items()}
+        )
+        require_choice("balance", balance, (None, "classes", "cells"))
+        require_choice("balance_by", balance_by, ("weights", "cutting"))
+        require_between("val_share", val_share, 0, 1)
+        require_between("test_share", test_share, 0, 1)
+        require_between("batch_size", 1 if batch_size is None else batch_size, 1)
+        require_between("eval_batch_size", eval_batch_size, 1)
+        require_between("num_workers", num_workers, 0)
+        require_between("seed", seed or 0, 0)
+        if val_share + test_share >= 1:
+            raise InputError("val_share and test_share must add up to less than 1, to leave training rows.")
+        columns = as_names(sensitive)
+        if normalise(label) in map(normalise, columns):
+            raise InputError(f"Column {label!r} cannot be both the label and sensitive.")
+        self.roles = Roles(label, positive, columns, cuts_by_column(columns, cuts), weight)
+        named = None if features is None else as_names(features)
+        self.inputs = InputChoice(
+            self.roles, named, as_names(exclude), as_names(categorical), sensitive_as_input, standardise
+        )
+        self.balance, self.balance_by = balance, balance_by
+        self.val_share, self.test_share = val_share, test_share
+        self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
+        self.seed = seed or 0
+        self._stored_schema: Schema | None = None
+        self._prepared: tuple[Population, Schema, dict[str, str]] | None = None
+        self._datasets: dict[Shard, list[Rows]] = {}
+
+    def _absolute(self, name: str, value: Any) -> Any:
+        is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and name in self.path_arguments)
+        return Path(value).expanduser().absolute() if is_path else value
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned process encodes its own share, and must not rely on this one's scratch files.
+        return self.__dict__ | {"_datasets": {}}
+
+    def load_tables(self) -> Source | Tables:
+        """Return the table, as a DataFrame or a `ParquetStream`, or `Tables` if some splits are fixed."""
+        raise NotImplementedError(f"{type(self).__name__} must override load_tables().")
+
+    def setup(self, stage: str | None = None) -> None:
+        """Read, split and encode the data. Later calls do nothing."""
+        self._rows(TRAIN)
+
+    def use_schema(self, schema: Schema) -> None:
+        """Encode every split with a trained model's schema, in place of one fitted to the training rows."""
+        ours, theirs = (
+            [(normalise(name), roles.cuts.get(name)) for name in names]
+            for roles, names in (
+                (self.roles, self.roles.sensitive),
+                (schema.grouping, schema.grouping.columns),
+            )
+        )
+        if ours != theirs:
+            cuts = f" with cuts {schema.grouping.cuts}" if schema.grouping.cuts else ""
+            raise InputError(
+                f"The model's groups come from {listed(schema.grouping.columns)}{cuts}. Set `sensitive` and "
+                "`cuts` to match, or run `predict` and then `audit` to look at other groups."
+            )
+        self._stored_schema = schema
+        if self._prepared and self._prepared[1] != schema:
+            self._prepared, self._datasets = None, {}
+
+    def _prepare(self) -> tuple[Population, Schema, dict[str, str]]:
+        if self._prepared is None:
+            loaded = self.load_tables()
+            tables = loaded if isinstance(loaded, Tables) else Tables(loaded)
+            # Row numbers in messages come from the index.
+            tables = Tables(*(t.reset_index(drop=True) if isinstance(t, pd.DataFrame) else t for t in tables))
+            cut = self.balance if self.balance_by == "cutting" else None
+            shares, stored = (self.val_share, self.test_share), self._stored_schema
+            population = Population(tables, self.roles, stored, shares, cut, self.seed)
+            if stored:
+                self._prepared = population, stored, {}
+            else:
+                columns, left_out = self.inputs.fit(population)
+                self._prepared = population, Schema(columns, population.label, population.grouping), left_out
+        return self._prepared
+
+    @property
+    def _population(self) -> Population:
+        return self._prepare()[0]
+
+    @property
+    def schema(self) -> Schema:
+        return self._prepare()[1]
+
+    @property
+    def streamed(self) -> bool:
+        return self._population.streamed
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the table's content and of which rows are training rows."""
+        return self._population.fingerprint
+
+    @property
+    def training_counts(self) -> NDArray[np.int64]:
+        """Training rows by `[group, class]`. The last group slot holds the rows with no group."""
+        return self._population.sizes[TRAIN].copy()
+
+    @property
+    def cell_weights(self) -> NDArray[np.float32] | None:
+        """Loss weights shaped like `training_counts`, with a mean of 1, if balancing is by weights."""
+        if self.balance is None or self.balance_by != "weights":
+            return None
+        return balancing_weights(self._population.training_mass, self.balance)
+
+    def training_sample(self, max_rows: int) -> tuple[Tensor, Tensor, Tensor]:
+        """`(x, y, group)` of all training rows if they fit, else of a seeded sample, on any rank."""
+        require_between("max_rows", max_rows, 1)
+        population, schema = self._population, self.schema
+        if self._shard() == Shard() and not self.streamed:
+            batch = self._rows(TRAIN).__getitems__(population.sample_positions(max_rows))
+        else:
+            records = np.concatenate(
+                [to_records(part, population, schema) for part in population.sample(max_rows)]
+            )
+            batch = MemoryRows(records, schema).__getitems__(np.arange(len(records)))
+        return batch[0], batch[1], batch[2]
+
+    def reading_notes(self) -> str:
+        """How each column was read, and how many rows went where."""
+        population, schema, left_out = self._prepare()
+        train, val, test = map(population.count, (TRAIN, VAL, TEST))
+        asides = {
+            "have no label and are left out": population.unlabelled,
+            "are cut to balance the training rows": population.count(UNUSED),
+            "have no sensitive value, and are in no group": int(population.sizes[:UNUSED, -1].sum()),
+        }
+        lines = [f"Rows: {train:,} training, {val:,} validation, {test:,} test."]
+        lines += [f"{rows:,} rows {what}." for what, rows in asides.items() if rows]
+        return "\n".join([*lines, "Columns:", describe_reading(schema, left_out)])
+
+    def _shard(self) -> Shard:
+        # A process group outlives its Trainer, and a Trainer that has spawned processes is in no group itself.
+        alone = self.trainer is not None and self.trainer.world_size == 1
+        if alone or not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+            return Shard()
+        return Shard(torch.distributed.get_rank(), torch.distributed.get_world_size())
+
+    def _rows(self, split: int) -> Rows:
+        shard = self._shard()
+        if shard not in self._datasets:
+            self._datasets = {shard: encode_splits(self._population, self.schema, shard)}
+        if 0 < (rows := self._population.count(split)) < shard.processes:
+            raise InputError(
+                f"The {SPLITS[split]} split has only {rows} rows for {shard.processes} processes."
+            )
+        return self._datasets[shard][split]
+
+    def evaluation_loader(self, split: str) -> DataLoader[Batch]:
+        """The rows of "train", "val" or "test" in order, each once across all processes."""
+        require_choice("split", split, SPLITS)
+        rows = self._rows(SPLITS.index(split))
+        return make_loader(rows, OrderedSampler(rows, self._shard()), self.eval_batch_size, self.num_workers)
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        rows, total = self._rows(TRAIN), self._population.count(TRAIN)
+        sampler = ShuffledSampler(rows, self._shard(), total, self.seed)
+        return make_loader(
+            rows, sampler, self.batch_size or default_batch_size(len(sampler)), self.num_workers
+        )
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self.evaluation_loader("val")
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self.evaluation_loader("test")
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        return self.evaluation_loader("test")

@@ -1,0 +1,197 @@
+"""The rows of a data set with their labels, groups and splits, before any input is encoded."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lightning_fair.datamodules.sources import ParquetStream, Source, Tables, batches
+from lightning_fair.datamodules.splits import SPLITS, TRAIN, UNUSED, SplitDealer, cut_to_balance, split_sizes
+from lightning_fair.errors import InputError
+from lightning_fair.schema import NO_LABEL, Grouping, Label, Schema, normalise
+from lightning_fair.schema.values import cell_error, factorize
+from lightning_fair.tables import as_numbers, distinct_rows, find_column, fit_grouping, fit_label
+
+#: From this many rows, a third class with a single row is a slip of the hand.
+_ROWS_TO_JUDGE_TYPOS = 20
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are not inputs."""
+
+    label: str
+    positive: object
+    sensitive: tuple[str, ...]
+    cuts: dict[str, tuple[float, ...]]
+    weight: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.label, *self.sensitive, *([] if self.weight is None else [self.weight])]
+
+
+class People(NamedTuple):
+    """Rows that have a label."""
+
+    frame: pd.DataFrame
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    splits: NDArray[np.int8]
+
+    def take(self, rows: NDArray) -> "People":
+        return People(self.frame.iloc[rows], self.labels[rows], self.groups[rows], self.splits[rows])
+
+
+class Population:
+    """Counts a data set's cells and fixes its splits. Every later pass sees the same rows in each split.
+
+    Args:
+        tables: The data.
+        roles: Its label, sensitive and weight columns.
+        schema: A stored schema whose classes and groups to use. By default they are fitted on all rows.
+        shares: The shares of the main table for validation and test, where no table is given for them.
+        cut: "classes" or "cells", to cut those to equal size in the training rows.
+        seed: Picks the rows of each split.
+    """
+
+    def __init__(
+        self,
+        tables: Tables,
+        roles: Roles,
+        schema: Schema | None,
+        shares: tuple[float, float],
+        cut: str | None,
+        seed: int,
+    ) -> None:
+        self.roles, self._seed = roles, seed
+        self._sources = {split: source for split, source in enumerate(tables) if source is not None}
+        self.streamed = any(isinstance(source, ParquetStream) for source in self._sources.values())
+        kinds = {split: self._distinct_rows(source) for split, source in self._sources.items()}
+        self.label, self.grouping = (schema.label, schema.grouping) if schema else self._fit(kinds)
+
+        self.unlabelled = 0
+        cells = np.zeros((UNUSED + 1, len(self.grouping.names) + 1, len(self.label.classes)), dtype=np.int64)
+        for split, (frame, counts) in kinds.items():
+            known, labels, groups = self._identify(frame)
+            np.add.at(cells[split], (groups, labels), counts[known])
+            self.unlabelled += int(counts.sum() - counts[known].sum())
+        if schema is None:
+            self._check_classes(cells[TRAIN].sum(0))
+        val_share, test_share = (0.0 if split in kinds else share for split, share in enumerate(shares, 1))
+        self._main_sizes = split_sizes(cells[TRAIN], val_share, test_share)
+        if cut:
+            self._main_sizes = cut_to_balance(self._main_sizes, cut)
+        cells[TRAIN] = 0
+        #: Rows by `[split, group slot, class]`.
+        self.sizes = self._main_sizes + cells
+        for split, share in enumerate((1.0, val_share, test_share)):
+            if (share or split in kinds) and not self.count(split):
+                raise InputError(
+                    f"There are too few labelled rows ({self.sizes.sum()}) to fill the {SPLITS[split]} split."
+                )
+
+    def count(self, split: int) -> int:
+        return int(self.sizes[split].sum())
+
+    def _distinct_rows(self, source: Source) -> tuple[pd.DataFrame, NDArray]:
+        roles = self.roles
+        parts = batches(source, roles.columns, only_named=True)
+        return distinct_rows(parts, [roles.label], roles.sensitive, roles.cuts)
+
+    def _fit(self, kinds: dict[int, tuple[pd.DataFrame, NDArray]]) -> tuple[Label, Grouping]:
+        frame = pd.concat([frame for frame, _ in kinds.values()])
+        label = fit_label(find_column(frame, self.roles.label), self.roles.positive)
+        return label, fit_grouping(frame, self.roles.sensitive, self.roles.cuts)
+
+    def _check_classes(self, rows: NDArray[np.int64]) -> None:
+        name, classes = self.label.name, self.label.classes
+        if not rows.all():
+            raise InputError(f"No training row has the class {classes[rows.argmin()]!r} of {name!r}.")
+        if len(rows) > 2 and (rows > 1).sum() == 2 and rows.sum() >= _ROWS_TO_JUDGE_TYPOS:
+            raise InputError(
+                f"The label {name!r} has two classes, and one row that says {classes[rows.argmin()]!r}. "
+                "Correct or remove that row."
+            )
+
+    def _identify(self, frame: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int64]]:
+        labels = self.label.encode(find_column(frame, self.roles.label), allow_missing=True)
+        known = np.flatnonzero(labels != NO_LABEL)
+        return known, labels[known], self.grouping.encode(frame)[known]
+
+    def _read(self, split: int) -> Iterator[People]:
+        dealer = SplitDealer(self._main_sizes, np.random.default_rng([self._seed, 2]))
+        for frame in batches(self._sources[split], self.roles.columns):
+            known, labels, groups = self._identify(frame)
+            splits = dealer.deal(labels, groups) if split == TRAIN else np.full(len(known), split, np.int8)
+            yield People(frame if len(known) == len(frame) else frame.iloc[known], labels, groups, splits)
+
+    @cached_property
+    def _held(self) -> dict[int, list[People]]:
+        in_memory = (split for split, source in self._sources.items() if isinstance(source, pd.DataFrame))
+        return {split: list(self._read(split)) for split in in_memory}
+
+    def people(self, main_only: bool = False) -> Iterator[People]:
+        """One pass over the main table, and by default the held-out tables too."""
+        for split in [TRAIN] if main_only else self._sources:
+            yield from self._held.get(split) or self._read(split)
+
+    def row_weights(self, people: People) -> NDArray[np.float64]:
+        series = find_column(people.frame, self.roles.weight)
+        weights = as_numbers(series)
+        if (wrong := ~((weights >= 0) & (weights < 1e100))).any():
+            raise cell_error(series, wrong, "is no row weight. Each row needs a number of at least 0.")
+        return weights
+
+    @cached_property
+    def training_mass(self) -> NDArray:
+        """The training rows' total weight by `[group slot, class]`, as the user gave it."""
+        if self.roles.weight is None:
+            return self.sizes[TRAIN]
+        mass = np.zeros(self.sizes[TRAIN].shape)
+        for people in self.people(main_only=True):
+            np.add.at(
+                mass, (people.groups, people.labels), self.row_weights(people) * (people.splits == TRAIN)
+            )
+        if not mass.any():
+            raise InputError(f"Every training row has a weight of 0 in column {self.roles.weight!r}.")
+        return mass
+
+    def sample_positions(self, max_rows: int) -> NDArray[np.int64]:
+        """Increasing positions among the training rows: all of them if they fit, else a seeded sample."""
+        rows = self.count(TRAIN)
+        if rows <= max_rows:
+            return np.arange(rows)
+        return np.sort(np.random.default_rng([self._seed, 3]).choice(rows, max_rows, replace=False))
+
+    def sample(self, max_rows: int) -> Iterator[People]:
+        """The training rows at `sample_positions`, batch by batch."""
+        positions, start = self.sample_positions(max_rows), 0
+        for people in self.people(main_only=True):
+            rows = np.flatnonzero(people.splits == TRAIN)
+            first, last = np.searchsorted(positions, [start, start + len(rows)])
+            if last > first:
+                yield people.take(rows[positions[first:last] - start])
+            start += len(rows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the main table's cells, and of which rows are training rows."""
+        digest = hashlib.sha256()
+        for people in self.people(main_only=True):
+            names = [normalise(name) for name in people.frame.columns]
+            digest.update(repr(sorted(names)).encode())
+            for index in np.argsort(names, kind="stable").tolist():
+                series = people.frame.iloc[:, index]
+                if series.dtype.kind in "iuf":
+                    digest.update(series.to_numpy(dtype="<f8", na_value=np.nan).tobytes())
+                else:
+                    codes, cells = factorize(series)
+                    digest.update(codes.astype("<i8").tobytes() + ascii(cells.tolist()).encode())
+            digest.update((people.splits == TRAIN).tobytes())
+        return digest.hexdigest()

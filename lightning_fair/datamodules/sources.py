@@ -1,0 +1,35 @@
+"""What a datamodule's `load_tables` returns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from lightning_fair.files import PathLike
+from lightning_fair.tables import read_batches
+
+
+@dataclass(frozen=True)
+class ParquetStream:
+    """A folder of Parquet files, or one file, that is read in batches and never held whole."""
+
+    path: PathLike
+
+
+Source = pd.DataFrame | ParquetStream
+
+
+class Tables(NamedTuple):
+    """The main table, and any held-out ones. A split that is not given is held out of the main table."""
+
+    train: Source
+    val: Source | None = None
+    test: Source | None = None
+
+
+def batches(source: Source, columns: Sequence[str], only_named: bool = False) -> Iterator[pd.DataFrame]:
+    """A table in memory is a stream of one batch, so both kinds share every later step."""
+    if isinstance(source, ParquetStream):
+        return read_batches(source.path, columns, only_named=only_named)
+    return iter([source])

@@ -1,0 +1,76 @@
+"""Your own table: name the label and the sensitive columns, and the rest has defaults."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from lightning_fair.datamodules.base import BaseTabularDataModule
+from lightning_fair.datamodules.sources import ParquetStream, Source, Tables
+from lightning_fair.errors import InputError
+from lightning_fair.tables import read_table
+
+
+class TabularDataModule(BaseTabularDataModule):
+    """A CSV, TSV, Parquet or xlsx file, a DataFrame, or a folder of Parquet files, which is streamed.
+
+    Args:
+        path: The table.
+        label: The column to predict.
+        sensitive: The column that defines the groups, or several for their intersections.
+        positive: The label value that counts as positive. Needed for two classes with no obvious order.
+        features: The input columns. By default, every usable column but the label and the sensitive ones.
+        val_path: A table of validation rows. By default they are held out of the main table.
+        test_path: A table of test rows. By default they are held out of the main table.
+        encoding: The encoding of a text file, such as cp1252 or utf-16.
+        decimal: The decimal mark, for a table whose own numbers do not show it.
+        sheet: The sheet of a workbook, if several have the named columns.
+        verbose: Print how each column was read.
+    """
+
+    def __init__(
+        self,
+        path: str | Path | pd.DataFrame,
+        label: str,
+        sensitive: str | list[str],
+        positive: str | int | float | bool | None = None,
+        features: list[str] | None = None,
+        *,
+        val_path: str | Path | pd.DataFrame | None = None,
+        test_path: str | Path | pd.DataFrame | None = None,
+        encoding: str = "utf-8",
+        decimal: Literal[".", ","] | None = None,
+        sheet: str | None = None,
+        verbose: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(label=label, sensitive=sensitive, positive=positive, features=features, **kwargs)
+        self.path, self.val_path, self.test_path = (
+            self._absolute("path", source) for source in (path, val_path, test_path)
+        )
+        self.encoding, self.decimal, self.sheet, self.verbose = encoding, decimal, sheet, verbose
+        self._has_printed = False
+
+    def _open(self, source: Path | pd.DataFrame) -> Source:
+        if isinstance(source, Path) and source.is_dir():
+            return ParquetStream(source)
+        named = [*self.roles.columns, *(self.inputs.features or ())]
+        return read_table(source, named, encoding=self.encoding, decimal=self.decimal, sheet=self.sheet)
+
+    def load_tables(self) -> Tables:
+        held_out = (self.val_path, self.test_path)
+        if isinstance(self.path, Path) and self.path.is_dir():
+            for source in held_out:
+                if isinstance(source, Path) and self.path.resolve() in source.resolve().parents:
+                    raise InputError(
+                        f"{source} is inside {self.path}, so it would be trained on. Move it out."
+                    )
+        return Tables(
+            self._open(self.path), *(None if source is None else self._open(source) for source in held_out)
+        )
+
+    def setup(self, stage: str | None = None) -> None:
+        super().setup(stage)
+        if self.verbose and not self._has_printed and self._shard().rank == 0:
+            print(self.reading_notes())
+        self._has_printed = True
