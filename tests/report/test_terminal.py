@@ -1,0 +1,57 @@
+import pytest
+from rich.cells import cell_len
+
+from lightning_fair.audit import Tally, summarise
+from lightning_fair.report import print_summary
+from lightning_fair.schema import Grouping, Label
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(record):
+        print_summary(record)
+        text = capsys.readouterr().out
+        assert max(map(cell_len, text.splitlines())) <= 80
+        return text
+
+    return run
+
+
+def test_the_summary_holds_the_figures_of_a_run(audited, printed):
+    record, _ = audited(limits={"equal_opportunity": 0.5})
+    text, gap = printed(record), record["gaps"]["independence"]
+    for expected in [
+        "Limit met",
+        f"Accuracy {record['accuracy']:.3f}",
+        f"{record['groups']['Female']['rows']:,}",
+        f"{gap['low']:.3f} to {gap['high']:.3f}",
+        "Robust accuracy 0.713",
+        "Flip consistency 0.987",
+        "0.25 s, 12% of it in the adversary, 40,000 rows/s",
+        "(no group)",
+        "runs/version_0",
+    ]:
+        assert expected in text
+
+
+def test_names_are_neither_markup_nor_terminal_codes(audited, printed):
+    text = printed(audited(("[red]x[/]", "\x1b[2J", ":smile:", "女" * 60), classes=("[/a]", "b", "c"))[0])
+    assert all(name in text for name in ("[red]x[/]", ":smile:", "[/a]"))
+    assert "\x1b" not in text
+
+
+def test_many_groups_are_cut_to_those_that_matter(audited, printed):
+    record, _ = audited([f"g{index}." for index in range(200)])
+    text = printed(record)
+    assert "and 188 more" in text
+    assert record["gaps"]["independence"]["highest"] in text
+
+
+def test_a_collapsed_model_and_its_small_groups_are_named(printed):
+    tally = Tally(Label("hired", ("no", "yes")), Grouping(("team",), ("a", "b")))
+    tally.add([0, 0, 0, 0], [0, 1, 0, 1], [0, 0, 1, 1])
+    text = printed(summarise(tally))
+    assert "Collapsed" in text
+    assert "Too small to judge: a (about 58 more rows needed)" in text
