@@ -11,13 +11,14 @@ import numpy as np
 from lightning_fair.audit.groups import DENOMINATORS, slot_entries
 from lightning_fair.audit.tally import Tally
 from lightning_fair.audit.verdict import check_limits, verdict
-from lightning_fair.errors import InputError, listed, require_choice
+from lightning_fair.errors import InputError, listed
 from lightning_fair.files import PathLike
 from lightning_fair.metrics import counts
 from lightning_fair.metrics.comparisons import gap_ratio
 from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES
 from lightning_fair.metrics.intervals import gap_interval, rows_needed
 from lightning_fair.metrics.neighbours import NEIGHBOURS, consistency_of_points
+from lightning_fair.schema import value_key
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -34,10 +35,12 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def position(setting: str, value: object, names: Sequence[str]) -> int:
-    """Find a class or group by its name, spelled as loosely as in a file."""
-    require_choice(setting, str(value), names)
-    return names.index(str(value))
+def _group_id(reference: object, names: Sequence[str]) -> int:
+    """Find a group by its name, spelled as loosely as in a file."""
+    keys = [value_key(name) for name in names]
+    if value_key(reference) not in keys:
+        raise InputError(f"Unknown reference group {reference!r}. Choose from {listed(names)}.")
+    return keys.index(value_key(reference))
 
 
 def _gap(tally: Tally, name: str) -> Record:
@@ -125,8 +128,8 @@ def summarise(
         raise InputError("There are no rows to audit.")
     table, classes, names = tally.table, tally.label.classes, tally.grouping.names
     positive = 1 if len(classes) == 2 else None
-    wanted = positive if favourable is None else position("favourable class", favourable, classes)
-    compared = None if reference is None else position("reference group", reference, names)
+    wanted = positive if favourable is None else tally.label.class_id(favourable)
+    compared = None if reference is None else _group_id(reference, names)
     skipped = _skipped(tally, wanted)
     *groups, no_group = slot_entries(tally, wanted, compared, skipped)
     consistency = None if "consistency" in skipped else _consistency(tally)
