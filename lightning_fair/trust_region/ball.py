@@ -1,0 +1,35 @@
+"""Row-wise geometry of the Euclidean ball."""
+
+import torch
+from torch import Tensor
+
+from lightning_fair.errors import InputError, require_between
+
+
+def lengths(rows: Tensor) -> Tensor:
+    """`[B, 1]` norms, kept just above 0 so that dividing a zero row by its length leaves it zero."""
+    floor = torch.finfo(rows.dtype).tiny ** 0.5
+    return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_min_(floor)
+
+
+def to_length(rows: Tensor, length: Tensor | float) -> Tensor:
+    return rows * (length / lengths(rows))
+
+
+def project(rows: Tensor, radius: Tensor) -> Tensor:
+    return rows * (radius / lengths(rows)).clamp_max_(1.0)
+
+
+def radius_column(radius: Tensor | float, like: Tensor) -> Tensor:
+    """One checked radius per row of `like`, as `[B, 1]`."""
+    rows = like.shape[0]
+    if not isinstance(radius, Tensor):
+        require_between("radius", radius, 0)
+        return like.new_full((rows, 1), radius)
+    if radius.numel() not in (1, rows):
+        raise InputError(f"radius has {radius.numel()} values for {rows} rows. Give one, or one per row.")
+    # Looking at values that are on an accelerator would stall it on every batch.
+    if radius.is_cpu and radius.numel():
+        for extreme in torch.aminmax(radius.detach()):
+            require_between("radius", extreme.item(), 0)
+    return radius.detach().to(like).reshape(-1, 1).expand(rows, 1)
