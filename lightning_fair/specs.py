@@ -92,17 +92,20 @@ def import_class(path: object, expected: type | tuple[type, ...]) -> type:
         except (ImportError, AttributeError) as error:
             raise InputError(f"The stored class {path!r} cannot be imported: {error}.") from error
     if not (isinstance(found, type) and issubclass(found, expected)):
-        names = " or ".join(base.__name__ for base in (expected if isinstance(expected, tuple) else [expected]))
+        names = " or ".join(
+            base.__name__ for base in (expected if isinstance(expected, tuple) else [expected])
+        )
         raise InputError(f"The stored class_path {path!r} is not a subclass of {names}, so it is not built.")
     return found
 
 
-def build(described: Any) -> Any:
-    """Undo `describe` for plain data and `Describable` objects."""
+def build(described: Any, expected: type | tuple[type, ...]) -> Any:
+    """Undo `describe`, building only subclasses of the expected types."""
     if isinstance(described, list):
-        return [build(item) for item in described]
+        return [build(item, expected) for item in described]
     if not isinstance(described, dict):
         return described
     if "class_path" in described:
-        return import_class(described["class_path"], Describable)(**build(described.get("init_args", {})))
-    return {key: build(item) for key, item in described.items()}
+        arguments = build(described.get("init_args") or {}, expected)
+        return import_class(described["class_path"], expected)(**arguments)
+    return {key: build(item, expected) for key, item in described.items()}

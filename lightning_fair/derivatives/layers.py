@@ -1,0 +1,105 @@
+"""Reading a plain stack of dense layers out of a torch or hessQuik network."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from hessQuik import activations
+from hessQuik.layers import singleLayer
+from hessQuik.networks import NN
+from torch import Tensor, nn
+
+from lightning_fair.networks.stack import Stack
+
+aten = torch.ops.aten
+
+
+class Activation(NamedTuple):
+    """A function `f`, with its derivatives in terms of its output."""
+
+    apply_in_place: Callable[[Tensor], Tensor]
+    #: `(v, output) -> v f'`
+    times_slope: Callable[[Tensor, Tensor], Tensor]
+    #: `output -> f'' / f'`, or None if `f` is piecewise linear
+    bend: Callable[[Tensor], Tensor] | None
+
+
+def _tanh_in_place(values: Tensor) -> Tensor:
+    if values.is_cpu and values.dtype == torch.float32:
+        # On the CPU, torch's sigmoid is several times faster than its tanh.
+        values.add_(values).sigmoid_()
+        return values.add_(values).sub_(1)
+    return values.tanh_()
+
+
+TANH = Activation(_tanh_in_place, aten.tanh_backward.default, lambda output: output * -2)
+SIGMOID = Activation(Tensor.sigmoid_, aten.sigmoid_backward.default, lambda output: 1 - 2 * output)
+RELU = Activation(Tensor.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0), None)
+SOFTPLUS = Activation(
+    nn.functional.softplus, lambda v, output: -v * torch.expm1(-output), lambda output: torch.exp(-output)
+)
+
+ACTIVATIONS: dict[type, Activation] = {
+    nn.Tanh: TANH,
+    nn.Sigmoid: SIGMOID,
+    nn.ReLU: RELU,
+    nn.Softplus: SOFTPLUS,
+    activations.tanhActivation: TANH,
+    activations.sigmoidActivation: SIGMOID,
+    activations.softplusActivation: SOFTPLUS,
+}
+# Attacks see a network in eval mode, where dropout does nothing.
+PASS_THROUGH = (nn.Identity, nn.Dropout, activations.identityActivation)
+
+
+class Layer(NamedTuple):
+    """`activation(x @ weight + bias)`. In a `Stack`, weight is `[K, in, out]` and bias `[K, 1, out]`."""
+
+    weight: Tensor
+    bias: Tensor
+    activation: Activation | None = None
+
+
+def dense_layers(network: nn.Module) -> list[Layer] | None:
+    """The network as layers, every one but the last with an activation; None if it is anything else.
+
+    Only exact types count, with no hooks: a subclass, a hook or a parametrisation may compute anything.
+    """
+    layers: list[Layer] = []
+    for part in _parts(network.template if isinstance(network, Stack) else network):
+        kind = type(part)
+        if kind is nn.Linear or kind is singleLayer:
+            weight, bias = (part.weight.mT, part.bias) if kind is nn.Linear else (part.K, part.b)
+            bias = (torch.zeros_like(weight[..., 0, :]) if bias is None else bias).unsqueeze(-2)
+            if layers and layers[-1].activation is None:
+                before = layers.pop()
+                weight, bias = before.weight @ weight, before.bias @ weight + bias
+            layers.append(Layer(weight, bias))
+        elif kind in ACTIVATIONS and layers and layers[-1].activation is None and _has_default_shape(part):
+            layers[-1] = Layer(layers[-1].weight, layers[-1].bias, ACTIVATIONS[kind])
+        elif kind not in PASS_THROUGH:
+            return None
+    return layers if layers and layers[-1].activation is None else None
+
+
+def _parts(module: nn.Module) -> Iterator[Any]:
+    """The steps of a network in order, with None for one that cannot be read."""
+    if (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or "forward" in vars(module)
+    ):
+        yield None
+    elif type(module).forward in (nn.Sequential.forward, NN.forward):
+        for child in module._modules.values():
+            yield from _parts(child) if child is not None else ()
+    else:
+        yield module
+        if type(module) is singleLayer:
+            yield from _parts(module.act)
+
+
+def _has_default_shape(activation: nn.Module) -> bool:
+    settings = vars(activation)
+    return settings.get("beta", 1) == 1 and settings.get("threshold", 20) == 20

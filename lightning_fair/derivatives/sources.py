@@ -1,0 +1,59 @@
+"""Choosing where derivatives come from, and keeping the network as it was while they are taken."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from lightning_fair.derivatives.autodiff import AutodiffObjective
+from lightning_fair.derivatives.chain import ChainObjective
+from lightning_fair.derivatives.hessquik import HessQuikObjective, hessquik_is_right
+from lightning_fair.derivatives.layers import dense_layers
+from lightning_fair.derivatives.objective import Objective
+from lightning_fair.networks.logits import RowLoss
+from lightning_fair.regions import Basis
+
+SOURCES = ("auto", "autodiff", "hessquik")
+
+
+@contextmanager
+def in_eval_mode(network: nn.Module) -> Iterator[None]:
+    """Eval mode keeps rows independent and statistics fixed. Each submodule gets its own flag back."""
+    training = [part for part in network.modules() if part.training]
+    # Straight into `vars`, since `nn.Module.__setattr__` is slow enough to show on every training step.
+    for part in training:
+        vars(part)["training"] = False
+    try:
+        yield
+    finally:
+        for part in training:
+            vars(part)["training"] = True
+
+
+@contextmanager
+def open_objective(
+    network: nn.Module, x: Tensor, y: Tensor, basis: Basis, loss: RowLoss | None = None, source: str = "auto"
+) -> Iterator[Objective]:
+    """Yield the objective, in full precision and eval mode, whatever mode the caller is in."""
+    # Compiled graphs have no second derivatives.
+    network = network._modules.get("_orig_mod") or network
+    with ExitStack() as modes:
+        device_type = x.device.type
+        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
+            modes.enter_context(torch.autocast(device_type, enabled=False))
+        if torch.is_inference_mode_enabled():
+            modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.no_grad())
+        # Autograd refuses tensors that were made in inference mode.
+        x, y = (tensor.clone() if tensor.is_inference() else tensor for tensor in (x, y))
+        layers = dense_layers(network) if source == "auto" and loss is None and x.ndim == 2 else None
+        if layers:
+            yield ChainObjective(network, x, y, basis, layers)
+            return
+        modes.enter_context(in_eval_mode(network))
+        # cuDNN's recurrent kernels have no backward pass in eval mode.
+        if x.is_cuda and any(isinstance(part, nn.RNNBase) for part in network.modules()):
+            modes.enter_context(torch.backends.cudnn.flags(enabled=False))
+        kind = HessQuikObjective if source == "hessquik" and hessquik_is_right(network) else AutodiffObjective
+        yield kind(network, x, y, basis, loss)
