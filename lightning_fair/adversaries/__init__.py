@@ -1,0 +1,20 @@
+"""Finding each row's worst perturbation, in any training loop."""
+
+from lightning_fair.adversaries.base import Adversary, perturb
+from lightning_fair.adversaries.black_box import BlackBox
+from lightning_fair.adversaries.pgd import PGD
+from lightning_fair.adversaries.random_direction import RandomDirection
+from lightning_fair.adversaries.robustness import is_exact_for, radius_ceiling, withstands_attack
+from lightning_fair.adversaries.trs import TRS
+
+__all__ = [
+    "PGD",
+    "TRS",
+    "Adversary",
+    "BlackBox",
+    "RandomDirection",
+    "is_exact_for",
+    "perturb",
+    "radius_ceiling",
+    "withstands_attack",
+]

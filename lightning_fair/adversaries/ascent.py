@@ -1,0 +1,66 @@
+"""Projected gradient ascent with a step that adapts row by row, shared by the adversaries."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_fair.derivatives import Objective
+from lightning_fair.trust_region.ball import lengths, project
+
+# In radii. A step well past the boundary turns a row fastest towards its gradient; rows that overshoot halve it.
+FIRST_STEP = 2.0
+# Near a maximum, values differ by rounding alone, which depends on the batch. Such a tie goes to the later point.
+TIE = 1e-5
+
+
+class Point(NamedTuple):
+    z: Tensor
+    value: Tensor
+
+
+def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
+    """Each row's higher point, and `[B, 1]` that is 1 where this is the rival."""
+    won = (rival.value > held.value - TIE).to(held.z.dtype)[:, None]
+    return Point(torch.lerp(held.z, rival.z, won), torch.fmax(held.value, rival.value)), won
+
+
+def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Tensor:
+    return project(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
+
+
+def ascend(
+    objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP
+) -> Point:
+    """Take normalised gradient steps from `z`, and return the best point of each row."""
+    step = radius * first_step
+    best = None
+    for remaining in reversed(range(steps + 1)):
+        value, gradient = objective.value_and_gradient(z) if remaining else (objective.value(z), None)
+        if best is None:
+            best = Point(z, value)
+        else:
+            best, won = better(best, Point(z, value))
+            step = torch.lerp(step * 0.5, step, won)
+        if gradient is not None:
+            z = step_along(z, gradient, step, radius)
+    assert best is not None
+    return best
+
+
+def unless_lower(point: Point, clean_value: Tensor) -> Tensor:
+    """The point, or no move for the rows where it is lower than the clean row."""
+    return point.z * (point.value >= clean_value).to(point.z.dtype)[:, None]
+
+
+class Directions:
+    """Random unit vectors. All rows share each one, so that a row's result does not depend on its batch."""
+
+    def __init__(self, objective: Objective, seed: int | None) -> None:
+        self._size = objective.size
+        self._like = objective.x
+        self._generator = None if seed is None else torch.Generator().manual_seed(seed)
+
+    def draw(self) -> Tensor:
+        direction = torch.randn(1, self._size, generator=self._generator)
+        return (direction / lengths(direction)).to(self._like, non_blocking=True)

@@ -1,0 +1,75 @@
+"""The contract of an adversary, and the one function that applies one to rows."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from lightning_fair.adversaries.stopwatch import timed
+from lightning_fair.derivatives import Objective, open_objective
+from lightning_fair.errors import InputError
+from lightning_fair.networks.logits import RowLoss
+from lightning_fair.regions import Basis, Region
+from lightning_fair.specs import Describable
+from lightning_fair.trust_region.ball import project, radius_column
+
+
+class Adversary(Describable, ABC):
+    """A way to maximise an objective over a plain ball. Settings go in the constructor, the radius in the call."""
+
+    @abstractmethod
+    def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        """Return `z`, `[B, objective.size]`, for a `[B, 1]` radius. `perturb` projects it into the ball."""
+
+    def derivative_source(self, network: nn.Module) -> str:
+        """One of `lightning_fair.derivatives.SOURCES`."""
+        return "auto"
+
+
+def basis_for(region: Region | Basis | None, x: Tensor) -> Basis:
+    width = math.prod(x.shape[1:])
+    if isinstance(region, Region):
+        if region.group_radius:
+            raise InputError(
+                "Outside RobustModule there are no groups to read: pass one radius per row instead."
+            )
+        region = region.basis(width)
+    if region is not None and region.width != width:
+        raise InputError(f"The region covers {region.width} inputs, but rows have {width}.")
+    return Basis(width) if region is None else region.to(x)
+
+
+# The search is no part of the graph that trains, and tracing it would only break that graph up.
+@torch.compiler.disable
+def perturb(
+    network: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    adversary: Adversary | None,
+    radius: Tensor | float,
+    region: Region | Basis | None = None,
+    loss: RowLoss | None = None,
+) -> Tensor:
+    """Move each row to its worst point within the radius, and return the rows detached.
+
+    It works in any Trainer stage and under autocast, and leaves weights, `.grad`, buffers and modes as they were.
+
+    Args:
+        network: Maps rows to logits.
+        x: Float rows, `[B, ...]`.
+        y: Class ids, `[B]`.
+        adversary: How to search. None leaves the rows as they are.
+        radius: The Euclidean length allowed: one value, or one per row.
+        region: The directions allowed. By default every input may move.
+        loss: Maps logits and labels to one loss per row. By default, cross-entropy.
+    """
+    x = x.detach()
+    if not x.is_floating_point():
+        raise InputError(f"Rows must be floating point to be perturbed, not {x.dtype}.")
+    radii = radius_column(radius, x)
+    if adversary is None or not len(x):
+        return x
+    source = adversary.derivative_source(network)
+    with timed(), open_objective(network, x, y.long(), basis_for(region, x), loss, source) as objective:
+        return objective.moved(project(adversary.attack(objective, radii), radii))

@@ -1,0 +1,65 @@
+"""An attack that sees nothing but the model's outputs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, Point, better, step_along
+from lightning_fair.adversaries.base import Adversary
+from lightning_fair.derivatives import Objective
+from lightning_fair.errors import require_between
+from lightning_fair.trust_region.ball import project, to_length
+
+# The probe length of each round of finite differences, in radii. The first is long enough to cross the steps of a
+# model that is flat between them, such as a tree.
+PROBES = (1.0, 0.1, 0.1)
+
+
+@dataclass(frozen=True)
+class BlackBox(Adversary):
+    """Step along finite-difference gradients, then spend the remaining queries on a random search.
+
+    Args:
+        queries: The most times that the model is run on each row, the clean run included.
+        seed: Seeds the search afresh on every call. By default it draws from torch's generator.
+    """
+
+    queries: int = 200
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        require_between("queries", self.queries, 2)
+
+    def derivative_source(self, network: nn.Module) -> str:
+        # This source runs the network itself for a value, and never reads its weights.
+        return "autodiff"
+
+    def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        directions = Directions(objective, self.seed)
+        best = centre = Point(objective.zeros(), objective.value())
+        left = self.queries - 1
+        for probe in PROBES:
+            probed = min(objective.size, left - 1)
+            # Part of a gradient is the best first guess, but cannot improve on a whole one.
+            if probed < (1 if probe == PROBES[0] else objective.size):
+                break
+            slopes = objective.zeros()
+            for axis in directions.draw()[0].argsort()[:probed, None]:
+                z = centre.z.index_add(1, axis, radius * probe)
+                value = objective.value(z)
+                slopes.index_copy_(1, axis, (value - centre.value).to(slopes.dtype)[:, None])
+                if probe == PROBES[0]:
+                    best, _ = better(best, Point(z, value))
+            z = step_along(centre.z, slopes.nan_to_num_(0, 0, 0), radius * FIRST_STEP, radius)
+            centre = Point(z, objective.value(z))
+            best, _ = better(best, centre)
+            left -= probed + 1
+
+        spread = torch.ones_like(radius)
+        for _ in range(left):
+            z = project(best.z + to_length(directions.draw(), radius * spread), radius)
+            best, won = better(best, Point(z, objective.value(z)))
+            # About one success in five keeps the spread steady, which is where such a search gains fastest.
+            spread = (spread * (0.9 + 0.6 * won)).clamp_(0.05, 2.0)
+        return best.z

@@ -1,0 +1,61 @@
+"""Projected gradient ascent."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, ascend, better, step_along, unless_lower
+from lightning_fair.adversaries.base import Adversary
+from lightning_fair.derivatives import SOURCES, Objective
+from lightning_fair.errors import require_between, require_choice
+from lightning_fair.trust_region.ball import to_length
+
+
+@dataclass(frozen=True)
+class PGD(Adversary):
+    """Normalised gradient steps, each projected back into the ball.
+
+    Args:
+        steps: Gradients per run. The first step from the clean row goes straight to the boundary.
+        step_size: The length of later steps, in radii.
+        restarts: Further runs from random points on the boundary. Each row keeps its worst point.
+        adaptive: Watch the loss, halve the step of a row that overshoots, and keep each row's worst point.
+            Without it the last point is returned unchecked, which saves a forward pass.
+        derivatives: auto, autodiff or hessquik.
+        seed: Seeds the restarts afresh on every call. By default they draw from torch's generator.
+    """
+
+    steps: int = 10
+    step_size: float = FIRST_STEP
+    restarts: int = 0
+    adaptive: bool = True
+    derivatives: str = "auto"
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        require_between("steps", self.steps, 1)
+        require_between("step_size", self.step_size, 0)
+        require_between("restarts", self.restarts, 0)
+        require_choice("derivatives", self.derivatives, SOURCES)
+
+    def derivative_source(self, network: nn.Module) -> str:
+        return self.derivatives
+
+    def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        objective, widen = objective.narrowed(self.steps * (1 + self.restarts))
+        if not self.adaptive and not self.restarts:
+            z, step = to_length(objective.gradient(), radius), radius * self.step_size
+            for _ in range(self.steps - 1):
+                z = step_along(z, objective.gradient(z), step, radius)
+            return widen(z)
+
+        clean_value, gradient = objective.value_and_gradient()
+        best = ascend(objective, to_length(gradient, radius), radius, self.steps - 1, self.step_size)
+        directions = Directions(objective, self.seed)
+        for restart in range(self.restarts):
+            # In opposite pairs, so that both sides of a ridge are tried.
+            if restart % 2 == 0:
+                start = directions.draw() * radius
+            found = ascend(objective, -start if restart % 2 else start, radius, self.steps, self.step_size)
+            best, _ = better(best, found)
+        return widen(unless_lower(best, clean_value))

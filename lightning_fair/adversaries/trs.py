@@ -1,0 +1,73 @@
+"""The trust-region adversary: maximise a second-order model of each row's loss, then refine."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from lightning_fair.adversaries.ascent import ascend, unless_lower
+from lightning_fair.adversaries.base import Adversary
+from lightning_fair.derivatives import SOURCES, Objective
+from lightning_fair.derivatives.hessquik import hessian_work, hessquik_is_right
+from lightning_fair.errors import InputError, require_between, require_choice
+from lightning_fair.trust_region.ball import to_length
+from lightning_fair.trust_region.exact import solve_in_eigenbasis
+from lightning_fair.trust_region.lanczos import solve_lanczos
+
+ROUTES = ("auto", "closed_form", "dense", "lanczos")
+# Up to this many numbers per row, hessQuik's whole Hessian costs no more than the Lanczos products.
+DENSE_WORK_LIMIT = 150
+
+
+@dataclass(frozen=True)
+class TRS(Adversary):
+    """Solve the trust-region subproblem of each row. The result never has a lower loss than the clean row.
+
+    Args:
+        route: `closed_form` is exact for affine models with two classes; `dense` solves on the whole Hessian;
+            `lanczos` needs only Hessian-vector products; `auto` takes the first of these that pays.
+        refine_steps: Gradient steps from the model's answer. The paper's method is `route=dense` with 0.
+        lanczos_steps: Hessian-vector products per row.
+        derivatives: auto, autodiff or hessquik. On the dense route, auto means hessQuik for its own networks.
+    """
+
+    route: str = "auto"
+    refine_steps: int = 3
+    lanczos_steps: int = 2
+    derivatives: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("route", self.route, ROUTES)
+        require_choice("derivatives", self.derivatives, SOURCES)
+        require_between("refine_steps", self.refine_steps, 0)
+        require_between("lanczos_steps", self.lanczos_steps, 1)
+
+    def derivative_source(self, network: nn.Module) -> str:
+        if self.route == "closed_form":
+            return "auto"
+        return "hessquik" if self.derivatives == "auto" and self.goes_dense(network) else self.derivatives
+
+    def goes_dense(self, network: nn.Module) -> bool:
+        if self.route != "auto":
+            return self.route == "dense"
+        # A single layer is affine, and has cheaper routes.
+        has_hidden_layer = isinstance(network, nn.Sequential) and len(network) > 1
+        return has_hidden_layer and hessquik_is_right(network) and hessian_work(network) <= DENSE_WORK_LIMIT
+
+    def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        if objective.is_linear and self.route in ("auto", "closed_form"):
+            return to_length(objective.gradient(), radius)
+        if self.route == "closed_form":
+            raise InputError("route='closed_form' needs an affine network, two classes and the default loss.")
+
+        objective, widen = objective.narrowed(1 + self.lanczos_steps + self.refine_steps)
+        # The solvers minimise, so they get the negated model.
+        if self.goes_dense(objective.network):
+            clean_value, gradient, hessian = objective.dense()
+            z = solve_in_eigenbasis(-gradient.nan_to_num(0, 0, 0), -hessian.nan_to_num(0, 0, 0), radius).step
+        else:
+            clean_value, gradient, product = objective.expand()
+            if product is None:
+                z = to_length(gradient, radius)
+            else:
+                z = solve_lanczos(-gradient, lambda vector: -product(vector), radius, self.lanczos_steps)
+        return widen(unless_lower(ascend(objective, z, radius, self.refine_steps), clean_value))
