@@ -70,9 +70,7 @@ class Basis:
         if self.columns is None or self.scales is None:
             return gradient
         singles = gradient.index_select(-1, self.columns) * self.scales
-        return (
-            singles if self.directions is None else torch.cat([singles, gradient @ self.directions.T], dim=-1)
-        )
+        return singles if self.directions is None else torch.cat([singles, gradient @ self.directions.T], dim=-1)
 
 
 @dataclass
@@ -117,9 +115,7 @@ class Region(Describable):
     def basis(self, width: int, schema: Schema | None = None, learned: Tensor | None = None) -> Basis:
         """Resolve the names. `learned` is what `learn_directions` gave, if `learn_sensitive` is set."""
         if self.learn_sensitive and learned is None:
-            raise InputError(
-                "learn_sensitive needs training rows: call learn_directions, or fit a RobustModule."
-            )
+            raise InputError("learn_sensitive needs training rows: call learn_directions, or fit a RobustModule.")
         has_subspace = bool(self.between) or self.learn_sensitive
         default = float(not has_subspace) if self.default_scale is None else self.default_scale
         scales = torch.full([width], 0.0 if schema else default, dtype=torch.float64)
@@ -135,9 +131,7 @@ class Region(Describable):
         else:
             raise InputError(f"The region has {len(self.scale)} scales for {width} inputs.")
         free = self._free_inputs(width, schema)
-        directions = self._named_directions(width, schema) + (
-            [] if learned is None else list(learned.double())
-        )
+        directions = self._named_directions(width, schema) + ([] if learned is None else list(learned.double()))
         subspace = _orthonormal(torch.stack(directions) * free) * free if directions else None
         return Basis.of(scales * free, None if subspace is None else subspace * self.sensitive_scale)
 
@@ -151,9 +145,7 @@ class Region(Describable):
         rows = x[known].flatten(1).cpu().double()
         rows = rows * self._free_inputs(rows.shape[1], schema)
         # A firm penalty spreads the direction over all the proxies, not just the sharpest.
-        fit = LogisticRegression(C=100 / len(rows), max_iter=500).fit(
-            rows.numpy(), group[known].cpu().numpy()
-        )
+        fit = LogisticRegression(C=100 / len(rows), max_iter=500).fit(rows.numpy(), group[known].cpu().numpy())
         return torch.from_numpy(np.ascontiguousarray(fit.coef_))
 
     def radii(self, radius: float, group_names: Sequence[str]) -> Tensor:
@@ -162,9 +154,7 @@ class Region(Describable):
         radii = torch.full([len(group_names) + 1], radius, dtype=torch.float64)
         for name, own_radius in (self.group_radius or {}).items():
             if normalise(str(name)) not in ids:
-                raise InputError(
-                    f"The region names an unknown group {name!r}. Groups: {listed(group_names)}."
-                )
+                raise InputError(f"The region names an unknown group {name!r}. Groups: {listed(group_names)}.")
             radii[ids[normalise(str(name))]] = own_radius
         return radii
 
@@ -183,9 +173,7 @@ class Region(Describable):
         directions = []
         for name, values in (self.between or {}).items():
             if schema is None:
-                raise InputError(
-                    f"The region names an unknown column {name!r}: this data has no column names."
-                )
+                raise InputError(f"The region names an unknown column {name!r}: this data has no column names.")
             first, *others = (schema.position(name, str(value)) for value in values)
             for other in others:
                 direction = torch.zeros(width, dtype=torch.float64)
@@ -206,9 +194,7 @@ def _span(name: str | int, width: int, schema: Schema | None) -> slice:
 
 def _movable_span(name: str | int, width: int, schema: Schema | None) -> slice:
     span = _span(name, width, schema)
-    numeric = (
-        [column.name for column in schema.features if isinstance(column, NumericColumn)] if schema else []
-    )
+    numeric = [column.name for column in schema.features if isinstance(column, NumericColumn)] if schema else []
     return slice(span.start, span.start + 1) if normalise(str(name)) in map(normalise, numeric) else span
 
 

@@ -92,9 +92,7 @@ def import_class(path: object, expected: type | tuple[type, ...]) -> type:
         except (ImportError, AttributeError) as error:
             raise InputError(f"The stored class {path!r} cannot be imported: {error}.") from error
     if not (isinstance(found, type) and issubclass(found, expected)):
-        names = " or ".join(
-            base.__name__ for base in (expected if isinstance(expected, tuple) else [expected])
-        )
+        names = " or ".join(base.__name__ for base in (expected if isinstance(expected, tuple) else [expected]))
         raise InputError(f"The stored class_path {path!r} is not a subclass of {names}, so it is not built.")
     return found
 

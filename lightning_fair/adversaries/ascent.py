@@ -29,9 +29,7 @@ def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Ten
     return project(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
 
 
-def ascend(
-    objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP
-) -> Point:
+def ascend(objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP) -> Point:
     """Take normalised gradient steps from `z`, and return the best point of each row."""
     step = radius * first_step
     best = None

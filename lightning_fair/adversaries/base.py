@@ -31,9 +31,7 @@ def basis_for(region: Region | Basis | None, x: Tensor) -> Basis:
     width = math.prod(x.shape[1:])
     if isinstance(region, Region):
         if region.group_radius:
-            raise InputError(
-                "Outside RobustModule there are no groups to read: pass one radius per row instead."
-            )
+            raise InputError("Outside RobustModule there are no groups to read: pass one radius per row instead.")
         region = region.basis(width)
     if region is not None and region.width != width:
         raise InputError(f"The region covers {region.width} inputs, but rows have {width}.")

@@ -68,9 +68,7 @@ def withstands_attack(
 
 def radius_ceiling(x: Tensor, y: Tensor, weights: Tensor) -> float:
     """The radius from which the best robust affine model of two classes is constant, if every input is free."""
-    means = [
-        (x[y == label] * weights[y == label, None]).sum(0) / weights[y == label].sum() for label in (0, 1)
-    ]
+    means = [(x[y == label] * weights[y == label, None]).sum(0) / weights[y == label].sum() for label in (0, 1)]
     return float((means[1] - means[0]).norm()) / 2
 
 

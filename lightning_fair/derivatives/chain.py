@@ -39,9 +39,7 @@ class ChainObjective(Objective):
         super().__init__(network, x, y, basis, loss=None)
         first, last = layers[0], layers[-1]
         if x.shape[1] != first.weight.shape[-2]:
-            raise InputError(
-                f"The network takes {first.weight.shape[-2]} inputs, but rows have {x.shape[1]}."
-            )
+            raise InputError(f"The network takes {first.weight.shape[-2]} inputs, but rows have {x.shape[1]}.")
         outputs = last.weight.shape[-1]
         require_labels(y, len(x), max(outputs, 2))
         if outputs == 2:
@@ -123,9 +121,7 @@ class ChainObjective(Objective):
         rivals = rival_logits(values.flatten(0, -2), self.y)
         shares = rivals.softmax(1)
         value = rivals.amax(1) - shares.amax(1).log_()
-        return _Pass(
-            outputs, value, self._blocks(shares.scatter(1, self.y[:, None], -1.0)), self._blocks(shares)
-        )
+        return _Pass(outputs, value, self._blocks(shares.scatter(1, self.y[:, None], -1.0)), self._blocks(shares))
 
     def _backward(self, outputs: list[Tensor], slope: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The gradient in `z`, and the slope at each hidden layer before its activation."""

@@ -84,12 +84,7 @@ def dense_layers(network: nn.Module) -> list[Layer] | None:
 
 def _parts(module: nn.Module) -> Iterator[Any]:
     """The steps of a network in order, with None for one that cannot be read."""
-    if (
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or "forward" in vars(module)
-    ):
+    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or "forward" in vars(module):
         yield None
     elif type(module).forward in (nn.Sequential.forward, NN.forward):
         for child in module._modules.values():

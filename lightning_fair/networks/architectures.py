@@ -84,9 +84,7 @@ class ResNet(Architecture):
     def build(self, inputs: int, outputs: int, schema: Schema | None = None) -> nn.Module:
         activation = ACTIVATIONS[self.activation]
         blocks = [resnetLayer(self.width, self.step, activation()) for _ in range(self.depth)]
-        return _hessquik_network(
-            _dense(inputs, self.width, self.activation), *blocks, _dense(self.width, outputs)
-        )
+        return _hessquik_network(_dense(inputs, self.width, self.activation), *blocks, _dense(self.width, outputs))
 
 
 @dataclass(frozen=True)

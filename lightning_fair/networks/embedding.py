@@ -24,9 +24,7 @@ class PiecewiseLinear(nn.Module):
             knots = dict.fromkeys(range(inputs), np.linspace(-3, 3, 17))
         else:
             numeric = [column for column in schema.features if isinstance(column, NumericColumn)]
-            knots = {
-                schema.span(column.name).start: np.array(column.knots) for column in numeric if column.knots
-            }
+            knots = {schema.span(column.name).start: np.array(column.knots) for column in numeric if column.knots}
         sources, middles, slopes = [], [], []
         for position, edges in knots.items():
             chosen = edges[np.linspace(0, len(edges) - 1, bins + 1).round().astype(int)]

@@ -19,9 +19,7 @@ def logits_of(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     # hessQuik returns (value, gradient, Hessian).
     logits = output[0] if isinstance(output, tuple) else output
     if not isinstance(logits, Tensor) or logits.ndim not in (1, 2) or logits.shape[0] != x.shape[0]:
-        found = (
-            f"shape {list(logits.shape)}" if isinstance(logits, Tensor) else f"type {type(logits).__name__}"
-        )
+        found = f"shape {list(logits.shape)}" if isinstance(logits, Tensor) else f"type {type(logits).__name__}"
         raise InputError(
             f"The network's output has {found} for {len(x)} rows. It must be logits of shape [B] or [B, 1] "
             "for two classes, or [B, C] for C classes."

@@ -43,9 +43,7 @@ def solve_exact(gradient: Tensor, hessian: Tensor, radius: Tensor | float) -> So
 
 
 @torch.no_grad()
-def solve_in_eigenbasis(
-    gradient: Tensor, hessian: Tensor, radius: Tensor, steps: int | None = None
-) -> Solution:
+def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps: int | None = None) -> Solution:
     """`solve_exact` on checked input. With `steps`, take just that many Newton steps and never look at a value."""
     dtype = torch.promote_types(gradient.dtype, torch.float32)
     precision = torch.finfo(dtype)

@@ -1,0 +1,5 @@
+import sys
+
+from lightning_fair.cli import main
+
+sys.exit(main())

@@ -1,0 +1,84 @@
+"""What a run leaves in its folder: `metrics.csv` and `checkpoints/last.ckpt`, each written atomically."""
+
+import csv
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.utilities import rank_zero_only
+
+from lightning_fair.files import PathLike, atomic_path
+
+
+class RunLogger(CSVLogger):
+    """A CSVLogger whose folder no other run can share, and whose file a kill cannot leave half written."""
+
+    def __init__(self, save_dir: PathLike) -> None:
+        super().__init__(Path(save_dir))
+        self._rows: list[dict[str, Any]] = []
+        self._unsaved = False
+
+    @property
+    def version(self) -> int | str:
+        if self._version is None and rank_zero_only.rank == 0:
+            self._version = self._claim_version()
+        # Other ranks learn the folder from `Trainer.log_dir`.
+        return self._version or 0
+
+    def _claim_version(self) -> int:
+        """Runs of a sweep start side by side, and only making the folder tells who got a number first."""
+        for version in count(self._get_next_version()):
+            try:
+                Path(self.root_dir, f"version_{version}").mkdir(parents=True)
+            except FileExistsError:
+                continue
+            return version
+        raise AssertionError
+
+    def log_hyperparams(self, params: Any = None) -> None:
+        """`config.yaml` has them."""
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        row = {
+            "step": step,
+            **{name: float(value) if hasattr(value, "item") else value for name, value in metrics.items()},
+        }
+        # An epoch's validation and training figures arrive apart, but belong on one line.
+        if self._rows and self._rows[-1]["step"] == step and self._rows[-1].keys() & row.keys() <= {"step", "epoch"}:
+            self._rows[-1] |= row
+        else:
+            self._rows.append(row)
+        self._unsaved = True
+        if "train/loss" in row:
+            self.save()
+
+    @rank_zero_only
+    def save(self) -> None:
+        if not self._unsaved:
+            return
+        names = {name for row in self._rows for name in row}
+        columns = sorted(names, key=lambda name: (name not in ("epoch", "step"), name))
+        with (
+            atomic_path(Path(self.log_dir, "metrics.csv")) as scratch,
+            scratch.open("w", newline="", encoding="utf-8") as file,
+        ):
+            writer = csv.DictWriter(file, columns)
+            writer.writeheader()
+            writer.writerows(self._rows)
+        self._unsaved = False
+
+    def finalize(self, status: str) -> None:
+        self.save()
+
+
+class LastCheckpoint(Checkpoint):
+    """Save `checkpoints/last.ckpt` after every epoch. It resumes the run, and holds the model that the run keeps."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
+            trainer.save_checkpoint(Path(trainer.log_dir or "", "checkpoints", "last.ckpt"), weights_only=False)

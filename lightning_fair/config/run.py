@@ -1,0 +1,179 @@
+"""LightningCLI, with this package's defaults."""
+
+import json
+import sys
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, instantiate_class
+from pytorch_lightning.loggers import Logger
+
+from lightning_fair.callbacks import EpochTimer, FairnessReport
+from lightning_fair.callbacks.progress import RunProgress
+from lightning_fair.callbacks.run_folder import LastCheckpoint, RunLogger
+from lightning_fair.config.stored import checkpoint_named_in, stored_config
+from lightning_fair.errors import InputError
+from lightning_fair.files import write_text
+from lightning_fair.module import RobustModule
+
+TRAINER_DEFAULTS = {
+    "max_epochs": 20,
+    # Lightning would otherwise start a process on every GPU that it finds.
+    "devices": 1,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> Any:
+        """Raise, so that the command line shows the cause alone and not pages of usage."""
+        raise InputError(message) from ex
+
+
+class _Settings(LightningCLI):
+    """The parser and the parse. Subcommands are not used, since each would build a parser of its own."""
+
+    def __init__(self, args: Sequence[str], verb: str = "fit") -> None:
+        self.verb = verb
+        self._args = list(args)
+        super().__init__(
+            RobustModule,
+            LightningDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            seed_everything_default=0,
+            trainer_defaults=TRAINER_DEFAULTS,
+            save_config_callback=None,
+            parser_class=_Parser,
+            parser_kwargs={
+                "prog": f"lightning-fair {verb}",
+                "description": getattr(Trainer, verb).__doc__.split("\n")[0],
+            },
+            run=False,
+            # Lightning would make the optimizer at once, before the data has sized the network.
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help="A checkpoint. Its run's settings become the defaults."
+        )
+        parser.add_class_arguments(FairnessReport, "report")
+        parser.add_optimizer_args()
+        parser.add_lr_scheduler_args()
+        parser.set_defaults(
+            {
+                "model": {"class_path": "lightning_fair.RobustModule"},
+                "data": {"class_path": "lightning_fair.datamodules.Unfair2DDataModule"},
+            }
+        )
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = _parse(parser, self._args, self.verb)
+
+    def _set_seed(self) -> None:
+        """A parse alone must not reseed the process."""
+
+    def instantiate_classes(self) -> None:
+        """A parse alone builds nothing."""
+
+
+class Run(_Settings):
+    """The `model`, `datamodule` and `trainer` that some command-line arguments describe, ready to `execute`."""
+
+    def _set_seed(self) -> None:
+        LightningCLI._set_seed(self)
+
+    def instantiate_classes(self) -> None:
+        if self.verb != "fit" and not self.config.ckpt_path:
+            raise InputError(f"{self.verb} needs a trained model: pass --ckpt_path RUN/checkpoints/last.ckpt.")
+        self.settings = _settled(self.parser, self.config)
+        self.config_init = self.parser.instantiate_classes(self.config)
+        self.model, self.datamodule = self.config_init.model, self.config_init.data
+        self.model.run_config = self.settings
+        for name in ("optimizer", "lr_scheduler"):
+            if spec := self.config_init.get(name):
+                setattr(self.model, name, partial(instantiate_class, init=spec))
+        self.trainer = self._make_trainer(dict(self.config_init.trainer.items()))
+
+    def _make_trainer(self, options: dict[str, Any]) -> Trainer:
+        callbacks, loggers = (_listed(options.pop(name)) for name in ("callbacks", "logger"))
+        # The bar comes first, so that it has closed when the summary is printed.
+        defaults = {
+            ProgressBar: RunProgress(),
+            EpochTimer: EpochTimer(),
+            FairnessReport: self.config_init.report,
+        }
+        if options["enable_progress_bar"] is False:
+            del defaults[ProgressBar]
+        callbacks += [one for kind, one in defaults.items() if not any(isinstance(own, kind) for own in callbacks)]
+        if options["enable_checkpointing"] is not False:
+            callbacks.append(LastCheckpoint())
+        if not options["fast_dev_run"]:
+            callbacks.insert(0, _SaveSettings(self.settings))
+        # Ours is first, because the first logger names the run's folder.
+        loggers = [
+            RunLogger(options["default_root_dir"] or ""),
+            *(one for one in loggers if isinstance(one, Logger)),
+        ]
+        return Trainer(callbacks=callbacks, logger=loggers, **options)
+
+    def execute(self) -> Any:
+        options = {} if self.verb == "fit" else {"verbose": False}
+        stage = getattr(self.trainer, self.verb)
+        return stage(self.model, datamodule=self.datamodule, ckpt_path=self.config.ckpt_path, **options)
+
+
+class _SaveSettings(Callback):
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        folder = trainer.log_dir
+        if trainer.is_global_zero:
+            text = yaml.safe_dump(self._settings, sort_keys=False, allow_unicode=True)
+            write_text(Path(folder or "", "config.yaml"), text)
+        for logger in trainer.loggers:
+            logger.log_hyperparams(self._settings)
+
+
+def parse_config(args: Sequence[str]) -> dict[str, Any]:
+    """Check the arguments of a `fit`, and return all its settings as plain data, without building anything."""
+    parser = _shared_parser()
+    return _settled(parser, _parse(parser, args, "fit"))
+
+
+@cache
+def _shared_parser() -> LightningArgumentParser:
+    return _Settings([]).parser
+
+
+def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
+    # As `python -m` does, so that a config can name classes of the user's own beside it.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    # A W&B sweep writes null as Python does.
+    args = [arg.removesuffix("None") + "null" if arg.endswith("=None") else arg for arg in args]
+    stored = None
+    if checkpoint := checkpoint_named_in(args):
+        stored = parser.parse_object(stored_config(checkpoint, verb, args), _skip_required=True)
+    return parser.parse_args(args, namespace=stored)
+
+
+def _settled(parser: LightningArgumentParser, config: Any) -> dict[str, Any]:
+    """Give the data the run's seed unless it has its own, and dump the result."""
+    data = config.data.get("init_args", {})
+    if "seed" in data and data["seed"] is None and not isinstance(config.seed_everything, bool):
+        data["seed"] = config.seed_everything
+    return json.loads(parser.dump(config, format="json", skip_none=False))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value] * (value is not None)

@@ -1,0 +1,101 @@
+"""The config inside a checkpoint, made safe to apply beneath the user's own arguments."""
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning import Callback, LightningDataModule
+from pytorch_lightning.accelerators import Accelerator
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins import CheckpointIO, ClusterEnvironment, Precision
+from pytorch_lightning.profilers import Profiler
+from pytorch_lightning.strategies import Strategy
+
+from lightning_fair import specs
+from lightning_fair.errors import InputError
+from lightning_fair.module import RobustModule
+from lightning_fair.training import checkpoints
+
+#: The base of the class that each key may name. Any other key may name only the parts of a model.
+EXPECTED: dict[str, type | tuple[type, ...]] = {
+    "model": RobustModule,
+    "data": LightningDataModule,
+    "callbacks": Callback,
+    "logger": Logger,
+    "strategy": Strategy,
+    "accelerator": Accelerator,
+    "profiler": Profiler,
+    "plugins": (Precision, CheckpointIO, ClusterEnvironment),
+    **checkpoints.FACTORIES,
+}
+
+
+def _scout(args: Sequence[str]) -> argparse.Namespace:
+    """A look at a few arguments before the real parse, which needs the checkpoint's classes for the rest."""
+    scout = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    scout.add_argument("--ckpt_path", nargs="?")
+    scout.add_argument("--data", nargs="?")
+    scout.add_argument("-c", "--config", action="append", default=[])
+    return scout.parse_known_args(args)[0]
+
+
+def checkpoint_named_in(args: Sequence[str]) -> str | None:
+    found = _scout(args)
+    path = None
+    for config in filter(Path.is_file, map(Path, found.config)):
+        # The real parse reports a file that is not YAML.
+        with contextlib.suppress(yaml.YAMLError, AttributeError, ValueError):
+            path = yaml.safe_load(config.read_bytes()).get("ckpt_path", path)
+    path = found.ckpt_path or path
+    return None if path == "null" else path
+
+
+def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
+    """The settings of the run that wrote a checkpoint, less those that do not carry over to `verb`."""
+    config = checkpoints.read_checkpoint(path)[checkpoints.KEY]["config"]
+    config.pop("ckpt_path", None)
+    trainer = config.pop("trainer", {})
+    # A checkpoint does not get to choose where a run writes.
+    config.get("report", {}).pop("folder", None)
+    carried = trainer.keys() - {"default_root_dir"} if verb == "fit" else trainer.keys() & {"precision"}
+    config["trainer"] = {name: trainer[name] for name in carried}
+
+    def is_given(section: str, name: str = "") -> bool:
+        flags = [arg.partition("=")[0].replace(".init_args", "") for arg in args]
+        return any(
+            flag in ("-c", "--config", f"--{section}") or flag.startswith(f"--{section}.{name}") for flag in flags
+        )
+
+    # The parser would hand one datamodule's settings to another wherever their names agree.
+    named = _scout(args).data
+    if named and not config.get("data", {}).get("class_path", "").endswith("." + named.rpartition(".")[2]):
+        config.pop("data", None)
+    if "data" not in config and not is_given("data"):
+        raise InputError("This run was given DataLoaders, which a checkpoint does not hold. Name the data with --data.")
+    for section in config.keys() & {"model", "data"}:
+        arguments = config[section].get("init_args", {})
+        for name in [name for name, value in arguments.items() if not specs.is_stored(value)]:
+            del arguments[name]
+            needed = verb == "fit" or name not in checkpoints.FACTORIES
+            if needed and not is_given(section, name):
+                raise InputError(checkpoints.not_stored_message(f"--{section}.{name}"))
+    _require_expected_classes("", config)
+    return config
+
+
+def _require_expected_classes(key: str, value: Any) -> None:
+    expected = EXPECTED.get(key, checkpoints.MODEL_PARTS)
+    if isinstance(value, list):
+        for item in value:
+            _require_expected_classes(key, item)
+    elif isinstance(value, dict):
+        if "class_path" in value:
+            specs.import_class(value["class_path"], expected)
+        for name, item in value.items():
+            _require_expected_classes(str(name).rpartition(".")[2].removesuffix("+"), item)
+    # The parser also takes a bare import path where it expects an object.
+    elif isinstance(value, str) and "." in value and key in (*EXPECTED, "network", "adversary", "region", "constraint"):
+        specs.import_class(value, expected)

@@ -1,0 +1,283 @@
+"""The LightningModule that trains against each row's worst perturbation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
+from pytorch_lightning.utilities import rank_zero_warn
+from torch import Tensor, nn
+
+from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact_for, perturb, radius_ceiling
+from lightning_fair.constraints import GapGoal, Steering
+from lightning_fair.constraints.goals import limits_of
+from lightning_fair.constraints.keeper import Keeper
+from lightning_fair.constraints.merit import merit
+from lightning_fair.errors import InputError, require_between, require_choice
+from lightning_fair.networks import Affine, Architecture
+from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
+from lightning_fair.regions import Region
+from lightning_fair.training import checkpoints
+from lightning_fair.training.classifier import Batch, Classifier
+from lightning_fair.training.layout import sample_rows, tabular_data
+from lightning_fair.training.optimizers import make_optimizer, with_scheduler
+from lightning_fair.training.ranks import from_all_ranks, sum_ranks
+from lightning_fair.training.totals import Totals, require_groups
+
+THRESHOLDS = ("auto", "fixed", "shared", "per_group")
+
+
+class RobustModule(Classifier):
+    """Train a classifier against each row's worst perturbation, within limits on the gaps between groups.
+
+    Batches are `(x, y, group)`, with row weights as an optional fourth part. Subclasses override `build_network`
+    and `row_loss`.
+
+    Args:
+        network: A built-in architecture (Affine, MLP, ResNet, EmbeddedMLP), which is sized from the data, or any
+            module that maps rows to logits, which is trained in place.
+        adversary: TRS, PGD, RandomDirection or BlackBox. None trains on clean rows, whatever the radius.
+        radius: How far a row may move, in the units of the network's inputs: standard deviations, on most tables.
+        region: Which columns move, and how far. By default the numeric ones do.
+        constraint: A GapConstraint or GapPenalty, or a list of them.
+        lr: The learning rate of the default optimizer, Adam.
+        weight_decay: The L2 penalty of the default optimizer.
+        optimizer: Makes an optimizer from parameters, in place of Adam.
+        lr_scheduler: Makes a scheduler from the optimizer. It steps once an epoch.
+        clean_weight: The share of the loss that is taken on clean rows, from 0 to 1.
+        warmup_epochs: The radius grows from 0 over this many epochs.
+        threshold: How two classes are told apart: at a `fixed` score of one half, at one `shared` threshold tuned
+            on validation data, or at one `per_group`, which needs the sensitive column to predict. `auto` is
+            shared under a GapConstraint, and otherwise fixed.
+        average_weights: Validate and keep a running average of the weights. By default, only under a constraint.
+        attack_radius: The radius for robust accuracy in validate and test, if it is not the training radius.
+        num_groups: The number of groups in a plain DataLoader's batches.
+        num_classes: The number of classes, to size a built-in network for a plain DataLoader.
+    """
+
+    def __init__(
+        self,
+        network: Architecture | nn.Module = Affine(),
+        adversary: Adversary | None = TRS(),
+        radius: float = 0.1,
+        region: Region | None = None,
+        constraint: GapGoal | list[GapGoal] | None = None,
+        lr: float = 0.01,
+        weight_decay: float = 0.0,
+        optimizer: OptimizerCallable | None = None,
+        lr_scheduler: LRSchedulerCallable | None = None,
+        clean_weight: float = 0.0,
+        warmup_epochs: float = 0.0,
+        threshold: Literal["auto", "fixed", "shared", "per_group"] = "auto",
+        average_weights: bool | None = None,
+        attack_radius: float | None = None,
+        num_groups: int = 2,
+        num_classes: int = 2,
+    ) -> None:
+        super().__init__(network, radius, region, attack_radius, num_groups, num_classes)
+        for name, value in {"lr": lr, "weight_decay": weight_decay, "warmup_epochs": warmup_epochs}.items():
+            require_between(name, value, 0)
+        require_between("clean_weight", clean_weight, 0, 1)
+        require_choice("threshold", threshold, THRESHOLDS)
+        if not isinstance(adversary, Adversary | None):
+            raise InputError(f"adversary must be an object such as TRS(), or None, not {adversary!r}.")
+        self.adversary = adversary
+        self.goals = list(constraint) if isinstance(constraint, Sequence) else [constraint] * (constraint is not None)
+        self.limits = limits_of(self.goals)
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.optimizer = optimizer
+        self.lr_scheduler = lr_scheduler
+        self.clean_weight = clean_weight
+        self.warmup_epochs = warmup_epochs
+        self.threshold = threshold
+        self.average_weights = bool(self.goals) if average_weights is None else average_weights
+        self._keeper = Keeper()
+        self._steering: Steering | None = None
+        self._resumed = False
+        self._validated_epoch: int | None = None
+        self._losses: list[Tensor] = []
+
+    @property
+    def threshold_rule(self) -> str:
+        if self.threshold != "auto":
+            return self.threshold
+        return "shared" if self.limits and self.layout.classes == 2 else "fixed"
+
+    def configure_optimizers(self) -> Any:
+        clips = bool(self._trainer and self._trainer.gradient_clip_val)
+        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=self.weight_decay)
+        return with_scheduler(optimizer, self.lr_scheduler)
+
+    def on_fit_start(self) -> None:
+        if not self._resumed:
+            self._keeper, self._steering, self.kept_epoch = Keeper(), None, None
+            self.thresholds, self.history = [0.0], []
+        resumed, self._resumed = self._resumed, False
+        self._losses.clear()
+        if data := tabular_data(self.trainer):
+            if resumed:
+                self.layout.require_same_split(data)
+            self.layout.note_split(data)
+            self._require_rows_for_goals(data.training_counts)
+            self._point_out_ceiling()
+        if self.adversary is not None and self.layout.inputs is not None and self.basis is None:
+            rank_zero_warn("No column is numeric, so nothing is perturbed. A region can let categories move.")
+
+    def on_train_start(self) -> None:
+        if not self.trainer.enable_validation and (self.limits or self.threshold_rule != "fixed"):
+            rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        x, y, group, weight = self.unpack(batch)
+        adversary = self.adversary if self.basis is not None and self.clean_weight < 1 else None
+        logits = None
+        if adversary is None or self.clean_weight or self.goals:
+            logits = logits_of(self.network, x)
+        if adversary is None:
+            losses = self.checked_loss(logits, y)
+        else:
+            radius = self.row_radius(self.radius, group)
+            if self.warmup_epochs > self.current_epoch:
+                epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
+                radius = radius * min(epochs_done / self.warmup_epochs, 1.0)
+            moved = perturb(self.network, x, y, adversary, radius, self.basis, self._attacked_loss)
+            losses = self.checked_loss(logits_of(self.network, moved), y)
+            if self.clean_weight:
+                losses = torch.lerp(losses, self.checked_loss(logits, y), self.clean_weight)
+        loss = (losses if weight is None else losses * weight).mean()
+        # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
+        self._losses.append(loss.detach())
+        return loss + self._penalty(logits, y, group) if self.goals else loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        if self.average_weights:
+            self._keeper.update_average(self)
+        if self._steering is not None and self._steering.is_due:
+            self._steering.update(sum_ranks)
+
+    def on_train_epoch_end(self) -> None:
+        self.log_figures({"train/loss": self._close_steps()})
+        self._losses.clear()
+        # Lightning still holds an earlier epoch's validation figures if this one had none.
+        fresh = ("train/", "time/", "val/") if self._validated_epoch == self.current_epoch else ("train/", "time/")
+        logged = {name: float(value) for name, value in self.trainer.callback_metrics.items() if name.startswith(fresh)}
+        self.history = [*self.history, {"epoch": self.current_epoch, **logged}]
+
+    def on_train_end(self) -> None:
+        self.load_kept_model()
+
+    def load_kept_model(self) -> None:
+        """Put the model that the run keeps in place of the weights in training. `fit` ends with this."""
+        self._keeper.load_kept(self)
+        self.thresholds, self.kept_epoch = self._kept_details()
+
+    def on_validation_epoch_start(self) -> None:
+        if self.is_choosing:
+            self._close_steps()
+            self._keeper.load_average(self)
+            self.thresholds = [0.0]
+        super().on_validation_epoch_start()
+
+    def new_totals(self) -> Totals:
+        return Totals(self.layout.groups, self.layout.classes or 2, self.is_choosing and self.threshold_rule != "fixed")
+
+    def conclude(self, totals: Totals) -> dict[str, float]:
+        """After a validation pass in `fit`: steer by it, tune thresholds on it, and keep the model if it is best."""
+        if not self.is_choosing:
+            return super().conclude(totals)
+        self._validated_epoch = self.current_epoch
+        if self._steering is not None:
+            self._steering.learn_from_validation(totals.table)
+        if self.threshold_rule != "fixed":
+            self.thresholds = totals.retune(self.limits, per_group=self.threshold_rule == "per_group")
+        if self.limits:
+            rank = float(merit(totals.table, self.limits, totals.weighted))
+            self._keeper.offer(self, rank, thresholds=self.thresholds, epoch=self.current_epoch)
+        self._keeper.load_training_weights(self)
+        return super().conclude(totals)
+
+    @property
+    def is_choosing(self) -> bool:
+        return self.is_fitting and not self.trainer.sanity_checking
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """`state_dict` holds the model that the run keeps, and `training` what resuming needs."""
+        super().on_save_checkpoint(checkpoint)
+        stored = checkpoint[checkpoints.KEY]
+        stored["thresholds"], stored["kept_epoch"] = self._kept_details()
+        kept, in_training = self._keeper.kept_and_training_weights(self)
+        checkpoint["state_dict"] = kept
+        stored["training"] = {
+            "weights": in_training,
+            "keeper": self._keeper.state_dict(),
+            "steering": None if self._steering is None else self._steering.state_dict(),
+            "random": from_all_ranks(checkpoints.random_state(self.device)),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self._keeper, self._steering = Keeper(), None
+        self._resumed = self.is_fitting
+        if self._resumed:
+            training = checkpoint[checkpoints.KEY]["training"]
+            checkpoint["state_dict"] = training["weights"]
+            self._keeper.load_state_dict(training["keeper"])
+            if self.goals and training["steering"]:
+                self._steering = self._new_steering()
+                self._steering.load_state_dict(training["steering"])
+            states = training["random"]
+            checkpoints.restore_random_state(states[self.global_rank % len(states)], self.trainer.strategy.root_device)
+
+    @property
+    def _attacked_loss(self) -> RowLoss | None:
+        """None for cross-entropy, whose margin is the better thing to attack."""
+        return None if type(self).row_loss is Classifier.row_loss else self.row_loss
+
+    def _kept_details(self) -> tuple[list[float], int | None]:
+        if self._keeper.best is not None:
+            return self._keeper.best["thresholds"], self._keeper.best["epoch"]
+        return self.thresholds, self.kept_epoch
+
+    def _new_steering(self) -> Steering:
+        return Steering(self.goals, self.layout.groups, self.layout.classes or 2)
+
+    def _penalty(self, logits: Tensor, y: Tensor, group: Tensor) -> Tensor:
+        require_groups(group, self.layout.groups)
+        self._steering = self._steering or self._new_steering()
+        return self._steering.penalty(one_logit(logits), y, group)
+
+    def _close_steps(self) -> float:
+        """Finish the bookkeeping of the steps so far, before anything is validated or saved. Returns their loss."""
+        if self._steering is not None:
+            self._steering.update(sum_ranks)
+            if self.trainer.is_last_batch and self.current_epoch == 0 and not tabular_data(self.trainer):
+                self._require_rows_for_goals(self._steering.label_counts)
+        loss = float(torch.stack(self._losses).float().mean()) if self._losses else 0.0
+        weights_hold = all(parameter.isfinite().all() for parameter in self.parameters())
+        loss = float(np.mean(from_all_ranks(loss if weights_hold else np.nan)))
+        if not np.isfinite(loss):
+            raise InputError(
+                f"The loss became NaN or infinite in epoch {self.current_epoch}. Check for non-finite features, "
+                "or lower the learning rate. Checkpoints from earlier epochs are untouched."
+            )
+        return loss
+
+    def _require_rows_for_goals(self, label_counts: np.ndarray) -> None:
+        for goal in self.goals:
+            goal.require_rows(label_counts, self.layout.grouping.names)
+
+    def _point_out_ceiling(self) -> None:
+        every_input_free = self.basis is not None and self.basis.columns is None and self.group_radii is None
+        maximises = self.adversary is not None and not isinstance(self.adversary, RandomDirection)
+        plain_loss = self._attacked_loss is None and not self.clean_weight
+        if every_input_free and maximises and plain_loss and self.layout.classes == 2 and is_exact_for(self.network):
+            x, y, _, weight = self.unpack(sample_rows(self.trainer))
+            ceiling = radius_ceiling(x, y, torch.ones(len(y)) if weight is None else weight)
+            if self.radius >= ceiling:
+                rank_zero_warn(
+                    f"The radius {self.radius:g} is past the ceiling of {ceiling:.3f} for this data (half the "
+                    "distance between the class means). The best robust affine model there gives everyone the "
+                    "same answer, so expect a collapse."
+                )

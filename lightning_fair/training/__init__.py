@@ -1,0 +1,1 @@
+"""The parts of `RobustModule` that are not its training step."""

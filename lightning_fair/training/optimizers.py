@@ -1,0 +1,49 @@
+"""Making the optimizer and the scheduler."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from lightning_fair.errors import InputError
+
+DEFAULTS = {"lr": 0.01, "weight_decay": 0.0}
+
+
+def make_optimizer(
+    parameters: Iterable[nn.Parameter],
+    factory: Callable[..., Optimizer] | None,
+    clips: bool,
+    **settings: float,
+) -> Optimizer:
+    """`settings` are the model's `lr` and `weight_decay`. A bare class gets them; other factories have their own."""
+    parameters = [parameter for parameter in parameters if parameter.requires_grad]
+    if factory is None:
+        # One kernel for all parameters saves a tenth of a small model's step, but Lightning cannot clip with it.
+        # On a CPU it also wakes every thread, which makes a step ten times slower once the cores are shared.
+        one_thread = torch.get_num_threads() == 1
+        fused = not clips and all(parameter.is_cuda or (parameter.is_cpu and one_thread) for parameter in parameters)
+        return torch.optim.Adam(parameters, fused=fused or None, **settings)  # type: ignore[arg-type]
+    chosen = {name: value for name, value in settings.items() if value != DEFAULTS[name]}
+    if isinstance(factory, type):
+        return factory(parameters, **{"lr": settings["lr"]} | chosen)
+    optimizer = factory(parameters)
+    for name, value in chosen.items():
+        if optimizer.defaults.get(name) != value:
+            raise InputError(
+                f"The model has {name}={value}, but its optimizer was given {name}={optimizer.defaults.get(name)}. "
+                f"With an optimizer of your own, set {name} on the optimizer alone."
+            )
+    return optimizer
+
+
+def with_scheduler(optimizer: Optimizer, factory: Callable[[Optimizer], Any] | None) -> Any:
+    """What `configure_optimizers` returns. Schedulers step once an epoch."""
+    if factory is None:
+        return optimizer
+    scheduler = factory(optimizer)
+    watch = {"monitor": getattr(scheduler, "monitor", "val/loss")} if isinstance(scheduler, ReduceLROnPlateau) else {}
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **watch}}
