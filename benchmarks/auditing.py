@@ -59,12 +59,8 @@ def measure() -> dict[str, float]:
             table, path = _people(rows), Path(folder, f"{size}.csv")
             table.to_csv(path, index=False)
             jobs = {
-                "audit": partial(
-                    audit, path, label="label", prediction="prediction", sensitive="group", score="score"
-                ),
-                "consistency": partial(
-                    consistency, table[FEATURES].to_numpy(), table["prediction"].to_numpy()
-                ),
+                "audit": partial(audit, path, label="label", prediction="prediction", sensitive="group", score="score"),
+                "consistency": partial(consistency, table[FEATURES].to_numpy(), table["prediction"].to_numpy()),
             }
             for name, job in jobs.items():
                 seconds[f"{name}_{size}"] = min(timeit.repeat(job, number=1, repeat=2))

@@ -14,9 +14,7 @@ from lightning_fair.schema.numbers import parse_numbers
 from lightning_fair.schema.values import TRUTH, Values, cell_error, is_number
 from lightning_fair.tables import as_numbers, find_column
 
-_SCORE_ADVICE = (
-    "If the column holds scores, name it as `score` instead, with a `threshold` unless that is 0.5."
-)
+_SCORE_ADVICE = "If the column holds scores, name it as `score` instead, with a `threshold` unless that is 0.5."
 
 
 def _refuse_scores(series: pd.Series, label: Label) -> None:
@@ -99,7 +97,5 @@ def decided(scores: NDArray, threshold: float | None) -> NDArray:
     if scores.ndim == 2:
         return scores.argmax(1)
     if threshold is None and not are_probabilities(scores):
-        raise InputError(
-            "The scores are not probabilities. Set `threshold` to the lowest score that is selected."
-        )
+        raise InputError("The scores are not probabilities. Set `threshold` to the lowest score that is selected.")
     return scores >= (0.5 if threshold is None else threshold)

@@ -13,7 +13,7 @@ from lightning_fair.metrics.scores import RocCurve, calibration_figures, mean_ar
 
 Entry = dict[str, Any]
 
-#: The false positive rates at which a ROC curve is stored. The curve's own corners would be people's ranks.
+#: The false positive rates at which a ROC curve is stored, so that the record does not grow with the rows.
 ROC_GRID = np.linspace(0, 1, 101)
 #: A calibration bin with fewer rows is not stored: its mean is noise, and close to one person's score.
 FEWEST_BIN_ROWS = 10
@@ -55,9 +55,7 @@ def _rates(table: NDArray) -> list[list[Entry]]:
 
     def entry(at: tuple[int, int]) -> Entry:
         intervals = _by_slot({"count": hits[at], "of": rows[at], "low": low[at], "high": high[at]})
-        return dict(zip(names, values[at], strict=True)) | {
-            "intervals": dict(zip(names, intervals, strict=True))
-        }
+        return dict(zip(names, values[at], strict=True)) | {"intervals": dict(zip(names, intervals, strict=True))}
 
     return [[entry((index, slot)) for slot in range(len(table))] for index in range(len(hits))]
 
@@ -93,9 +91,7 @@ def slot_entries(tally: Tally, favourable: int | None, reference: int | None, sk
     if len(classes) == 2:
         parts.append(rates[0])
     else:
-        by_class = [
-            dict(zip(classes, map(_with_reasons, own), strict=True)) for own in zip(*rates, strict=True)
-        ]
+        by_class = [dict(zip(classes, map(_with_reasons, own), strict=True)) for own in zip(*rates, strict=True)]
         parts.append([{"classes": each} for each in by_class])
     if favourable is not None:
         # The rows with no group are compared with nobody.

@@ -21,9 +21,7 @@ def _ordinals(scores: NDArray) -> NDArray:
     def signed_bits(values: NDArray) -> NDArray:
         return np.sign(values).astype(np.int64) * (np.abs(values).view(np.int64) >> 2)
 
-    return np.where(
-        scores <= 0.5, signed_bits(scores), 2 * signed_bits(np.array(0.5)) + signed_bits(scores - 1)
-    )
+    return np.where(scores <= 0.5, signed_bits(scores), 2 * signed_bits(np.array(0.5)) + signed_bits(scores - 1))
 
 
 class ScoreRanks:

@@ -92,9 +92,7 @@ def _skipped(tally: Tally, favourable: int | None) -> dict[str, str]:
     elif not tally.scores_are_probabilities:
         skipped["calibration"] = "the scores are not probabilities"
     if tally.featured_rows < tally.rows:
-        skipped["consistency"] = (
-            "only some rows have features" if tally.featured_rows else "no features were given"
-        )
+        skipped["consistency"] = "only some rows have features" if tally.featured_rows else "no features were given"
     elif tally.rows <= NEIGHBOURS:
         skipped["consistency"] = f"there are fewer than {NEIGHBOURS + 1} rows"
     return skipped
@@ -174,8 +172,7 @@ def read_audit(path: PathLike) -> Record:
         raise InputError(f"{path} is not an audit: it has no format number.")
     if record["format"] > FORMAT:
         raise InputError(
-            f"{path} has format {record['format']}, and this version reads up to {FORMAT}. "
-            "Upgrade lightning_fair."
+            f"{path} has format {record['format']}, and this version reads up to {FORMAT}. Upgrade lightning_fair."
         )
     if missing := [key for key in ("verdict", "rows", "accuracy", "groups", "gaps") if key not in record]:
         raise InputError(f"{path} is incomplete: it lacks {listed(missing)}. Run the audit again.")

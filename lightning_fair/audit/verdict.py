@@ -47,9 +47,7 @@ def _doubts(limits: list[dict[str, Any]]) -> list[str]:
     """Why limits that the measured gaps meet may not hold on other people."""
     doubts = []
     if unsure := [each["criterion"].replace("_", " ") for each in limits if not each["interval_within"]]:
-        doubts.append(
-            f"the interval reaches past the limit for {' and '.join(unsure)}, so the true gap may be over it"
-        )
+        doubts.append(f"the interval reaches past the limit for {' and '.join(unsure)}, so the true gap may be over it")
     if left_out := {name for each in limits for name in each["left_out"]}:
         who = repr(min(left_out)) if len(left_out) == 1 else f"{len(left_out)} groups"
         doubts.append(f"{who} could not be compared, for lack of rows")
@@ -71,9 +69,7 @@ def verdict(record: Mapping[str, Any], limits: Mapping[str, float]) -> dict[str,
     judged = [_judged(name, limit, record["gaps"][CRITERIA[name]]) for name, limit in limits.items()]
     failed = [each for each in judged if not each["met"]]
     if record["collapsed"]:
-        shown = {each["criterion"]: each for each in judged} or {
-            "independence": record["gaps"]["independence"]
-        }
+        shown = {each["criterion"]: each for each in judged} or {"independence": record["gaps"]["independence"]}
         status, sentences = (
             "collapsed",
             [_collapse(record), _sentence([_measured(*e) for e in shown.items()])],

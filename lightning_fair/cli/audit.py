@@ -16,9 +16,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("table", metavar="FILE", help="CSV, TSV, xlsx, Parquet, or a folder of Parquet files")
 
-    def add(
-        name: str, metavar: str | tuple[str, str], text: str, many: bool = False, **settings: Any
-    ) -> None:
+    def add(name: str, metavar: str | tuple[str, str], text: str, many: bool = False, **settings: Any) -> None:
         if many:
             # Repeating a flag adds to it, so that a second limit cannot silently replace the first.
             settings = {"nargs": "+", "action": "extend"} | settings

@@ -46,9 +46,7 @@ class FairnessGaps(Metric):
     #: `[groups + 1, label, prediction]`, as in `lightning_fair.metrics.counts`.
     counts: Tensor
 
-    def __init__(
-        self, num_groups: int, num_classes: int = 2, validate_args: bool = True, **kwargs: Any
-    ) -> None:
+    def __init__(self, num_groups: int, num_classes: int = 2, validate_args: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_between("num_groups", num_groups, 1)
         require_between("num_classes", num_classes, 2)
@@ -59,12 +57,9 @@ class FairnessGaps(Metric):
     def update(self, predictions: Tensor, labels: Tensor, groups: Tensor) -> None:
         """Count a batch of class ids `[B]`, class ids `[B]` and group ids `[B]`."""
         if self.validate_args:
-            checked_rows(
-                as_array(predictions), as_array(labels), as_array(groups), self.num_groups, self.num_classes
-            )
+            checked_rows(as_array(predictions), as_array(labels), as_array(groups), self.num_groups, self.num_classes)
         prediction, label, group = (
-            torch.as_tensor(ids, device=self.counts.device).reshape(-1).long()
-            for ids in (predictions, labels, groups)
+            torch.as_tensor(ids, device=self.counts.device).reshape(-1).long() for ids in (predictions, labels, groups)
         )
         cells = (group % (self.num_groups + 1) * self.num_classes + label) * self.num_classes + prediction
         # Out of place, as a state made in inference mode cannot be changed outside it. Not `bincount`, which

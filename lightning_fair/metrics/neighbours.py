@@ -103,6 +103,4 @@ def consistency_of_points(points: Points, k: int = NEIGHBOURS) -> ConsistencySco
 
 def consistency(features: NDArray, predictions: NDArray, k: int = NEIGHBOURS) -> ConsistencyScore:
     """The consistency of class ids `[N]` among features `[N, D]`, by Euclidean distance as they are given."""
-    return consistency_of_points(
-        distinct_points(features, predictions, int(predictions.max(initial=0)) + 1), k
-    )
+    return consistency_of_points(distinct_points(features, predictions, int(predictions.max(initial=0)) + 1), k)

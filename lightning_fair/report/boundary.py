@@ -40,13 +40,9 @@ def draw_boundary(boundary: Boundary, axes: Axes, legend: bool = True) -> None:
     colours = np.resize(PALETTE, len(boundary.classes))
     for decision in np.unique(boundary.decisions):
         region = (np.asarray(boundary.decisions) == decision).astype(float)
-        axes.contourf(
-            boundary.xs, boundary.ys, region, [0.5, 1.5], colors=[colours[int(decision)]], alpha=0.14
-        )
+        axes.contourf(boundary.xs, boundary.ys, region, [0.5, 1.5], colors=[colours[int(decision)]], alpha=0.14)
     shown = np.random.default_rng(0).permutation(len(boundary.points))[:MOST_POINTS]
-    points, labels, groups = (
-        np.asarray(a)[shown] for a in (boundary.points, boundary.labels, boundary.groups)
-    )
+    points, labels, groups = (np.asarray(a)[shown] for a in (boundary.points, boundary.labels, boundary.groups))
     marked = np.argsort(-np.bincount(groups[groups >= 0]), kind="stable")[: len(_MARKERS)]
     shapes = [
         (boundary.group_names[group], marker, groups == group)
@@ -54,14 +50,11 @@ def draw_boundary(boundary: Boundary, axes: Axes, legend: bool = True) -> None:
     ]
     shapes.append(("other or no group", _OTHER_MARKER, ~np.isin(groups, marked)))
     keys: list[tuple[str, Patch | Line2D]] = [
-        (f"class {name}", Patch(color=colour))
-        for name, colour in zip(boundary.classes, PALETTE, strict=False)
+        (f"class {name}", Patch(color=colour)) for name, colour in zip(boundary.classes, PALETTE, strict=False)
     ]
     for name, marker, own in shapes:
         if own.any():
-            axes.scatter(
-                points[own, 0], points[own, 1], 17, c=colours[labels[own]], marker=marker, ec="white", lw=0.4
-            )
+            axes.scatter(points[own, 0], points[own, 1], 17, c=colours[labels[own]], marker=marker, ec="white", lw=0.4)
             keys.append((name, Line2D([], [], color=MUTED, marker=marker, markersize=5, linestyle="")))
     axes.set(xlim=(boundary.xs[0], boundary.xs[-1]), ylim=(boundary.ys[0], boundary.ys[-1]))
     axes.set_xlabel(boundary.columns[0], parse_math=False)

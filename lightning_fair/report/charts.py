@@ -55,9 +55,7 @@ def _line_chart(
             axes.plot(line.xs, np.array(line.ys, dtype=float), color=GREY, linewidth=0.6, alpha=0.5)
         for line in named:
             marker = "o" if len(line.xs) <= _MOST_MARKERS else ""
-            axes.plot(
-                line.xs, np.array(line.ys, dtype=float), color=line.colour, marker=marker, clip_on=False
-            )
+            axes.plot(line.xs, np.array(line.ys, dtype=float), color=line.colour, marker=marker, clip_on=False)
         if settings["xlabel"] == "Epoch":
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.set(**settings)
@@ -128,6 +126,4 @@ def training_charts(record: Record) -> Iterator[Chart]:
         yield from over_epochs(figure.capitalize(), "", splits, ylabel=figure.capitalize())
     gaps = {name.capitalize(): f"val/{name}" for name in CRITERIA}
     yield from over_epochs("Validation gaps", "", gaps, ylabel="Gap", ylim=(0, None))
-    yield from over_epochs(
-        "Epoch time", "", {"Epoch": "time/epoch_seconds"}, ylabel="Seconds", ylim=(0, None)
-    )
+    yield from over_epochs("Epoch time", "", {"Epoch": "time/epoch_seconds"}, ylabel="Seconds", ylim=(0, None))

@@ -1,5 +1,6 @@
 """An audit in the terminal, within 80 columns."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,15 +21,15 @@ _COLOURS = {"met": "green", "not met": "red", "collapsed": "red", "no limit": "b
 
 
 def _text(value: str, style: str = "") -> Text:
-    """Names come from the user's file, so they are neither markup nor terminal codes."""
-    return Text("".join(letter if letter.isprintable() else " " for letter in value), style)
+    """Names come from the user's file: they are no markup or terminal codes, and may be in any script."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in value)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return Text(printable.encode(encoding, "backslashreplace").decode(encoding), style)
 
 
 def _table(first: str, headers: list[str], rows: list[list[str]]) -> Table:
     columns = [Column(_text(header), justify="right", overflow="fold") for header in headers]
-    table = Table(
-        Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
-    )
+    table = Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for row in rows:
         table.add_row(*map(_text, row))
     return table
@@ -44,25 +45,21 @@ def _shown_groups(record: Record) -> list[str]:
 
 def _groups(record: Record) -> Table:
     shown = _shown_groups(record)
-    entries = [record["groups"][name] for name in shown] + (
-        [record["no_group"]] if record["no_group"] else []
-    )
+    entries = [record["groups"][name] for name in shown] + ([record["no_group"]] if record["no_group"] else [])
     columns = {"Accuracy": [entry["accuracy"] for entry in entries]}
     if record["positive"] is not None:
         rates = {"Selected": "selection_rate", "TPR": "true_positive_rate", "FPR": "false_positive_rate"}
         columns |= {header: [entry[rate] for entry in entries] for header, rate in rates.items()}
     else:
         for name in sorted(record["classes"], key=lambda c: -record["classes"][c]["labels"])[:_MOST_CLASSES]:
-            columns[f"Given {name}"] = [entry["classes"][name]["selection_rate"] for entry in entries]
+            columns[f"Pred. {name}"] = [entry["classes"][name]["selection_rate"] for entry in entries]
     if "auc" not in record["undefined"]:
         columns["AUC"] = [entry["auc"] for entry in entries]
     if robustness := record.get("robustness"):
         columns["Robust"] = [robustness["groups"].get(name) for name in shown] + [None]
     rows = [
         [name, f"{entry['rows']:,}", *map(number, values)]
-        for name, entry, *values in zip(
-            [*shown, wording.NO_GROUP_NAME], entries, *columns.values(), strict=False
-        )
+        for name, entry, *values in zip([*shown, wording.NO_GROUP_NAME], entries, *columns.values(), strict=False)
     ]
     table = _table("Group", ["Rows", *columns], rows)
     if hidden := len(record["groups"]) - len(shown):
@@ -116,13 +113,9 @@ def print_summary(record: Record, folder: PathLike | None = None) -> None:
     status = record["verdict"]["status"]
     title = _text(wording.STATUSES[status], "bold")
     console.print(
-        Panel(
-            _text(record["verdict"]["text"]), title=title, title_align="left", border_style=_COLOURS[status]
-        )
+        Panel(_text(record["verdict"]["text"]), title=title, title_align="left", border_style=_COLOURS[status])
     )
-    for line in filter(
-        None, [wording.subject(record), ", ".join(wording.run_facts(record)), *_overall(record)]
-    ):
+    for line in filter(None, [wording.subject(record), ", ".join(wording.run_facts(record)), *_overall(record)]):
         console.print(_text(line))
     console.print("", _groups(record), "", _gaps(record), "")
     for line in _details(record):

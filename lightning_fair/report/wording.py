@@ -113,9 +113,11 @@ def _first_few(items: Sequence[str]) -> str:
 
 def notes(record: Record) -> Iterator[str]:
     """What a reader must know before trusting the figures."""
-    if small := record["too_small"]:
-        needs = [f"{name} (about {need['more_rows']:,} more rows needed)" for name, need in small.items()]
-        yield f"Too small to judge: {_first_few(needs)}."
+    for rate, title in RATE_NAMES.items():
+        small = {name: need["more_rows"] for name, need in record["too_small"].items() if need["rate"] == rate}
+        if small:
+            needs = [f"{name} (needs about {rows:,} more rows)" for name, rows in small.items()]
+            yield f"Too small to judge on {title.lower()}: {_first_few(needs)}."
     if record["no_group"]:
         yield (
             f"Rows with no sensitive value: {record['no_group']['rows']:,}. They are shown as "

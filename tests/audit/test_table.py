@@ -69,9 +69,7 @@ def test_predictions_may_be_spelled_differently(decisions, labels, predictions, 
 
 @pytest.mark.parametrize(("labels", "positive"), [(("denied", "approved"), "approved"), ((1, 2), 2)])
 def test_ambiguous_predictions_are_not_guessed(decisions, labels, positive):
-    table = decisions.assign(
-        hired=respelled(decisions.hired, *labels), predicted=respelled(decisions.predicted, 0, 1)
-    )
+    table = decisions.assign(hired=respelled(decisions.hired, *labels), predicted=respelled(decisions.predicted, 0, 1))
     with pytest.raises(InputError, match="Set `predicted_positive`"):
         audit(table, **COLUMNS, positive=positive)
 
@@ -99,9 +97,7 @@ def test_score_columns_find_their_classes():
 
 
 def test_flip_consistency_is_the_share_of_unchanged_decisions(decisions):
-    table = decisions.assign(
-        as_a=decisions.predicted, as_b=decisions.predicted.where(decisions.age > 30, "no")
-    )
+    table = decisions.assign(as_a=decisions.predicted, as_b=decisions.predicted.where(decisions.age > 30, "no"))
     (flip,) = audit(table, **COLUMNS, flips={"role": {"A": "as_a", "B": "as_b"}})["flips"]
     same = pytest.approx((table.as_a == table.as_b).mean())
     assert flip == {"column": "role", "values": ["A", "B"], "consistency": same, "rows": 900}

@@ -44,9 +44,7 @@ def fairlearn_frame(labels, predictions, groups):
         "f_score": f1_score,
         "rows": fairlearn.count,
     }
-    return fairlearn.MetricFrame(
-        metrics=metrics, y_true=labels, y_pred=predictions, sensitive_features=groups
-    )
+    return fairlearn.MetricFrame(metrics=metrics, y_true=labels, y_pred=predictions, sensitive_features=groups)
 
 
 def test_rates_gaps_and_ratios_equal_fairlearns(people):
@@ -77,15 +75,11 @@ def test_more_classes_take_the_worst_class(people):
         ("independence", fairlearn.demographic_parity_difference),
         ("separation", fairlearn.equalized_odds_difference),
     ]:
-        each = [
-            oracle(rows.labels == c, rows.predictions == c, sensitive_features=rows.groups) for c in range(4)
-        ]
+        each = [oracle(rows.labels == c, rows.predictions == c, sensitive_features=rows.groups) for c in range(4)]
         assert gaps[name] == pytest.approx(max(each))
     rates = computed(GroupRates(3, 4), ids(rows))
     own = rows.groups == 2
-    assert rates["f_score"][2] == pytest.approx(
-        f1_score(rows.labels[own], rows.predictions[own], average="macro")
-    )
+    assert rates["f_score"][2] == pytest.approx(f1_score(rows.labels[own], rows.predictions[own], average="macro"))
     assert rates["selection_rate"][3, 2] == pytest.approx(np.mean(rows.predictions[own] == 3))
 
 

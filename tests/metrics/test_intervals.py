@@ -58,15 +58,11 @@ def test_rate_intervals_cover_every_true_rate(rows):
     ("hits", "rows", "method"), [(0, 10, "exact"), (3, 10, "exact"), (10, 10, "exact"), (80, 300, "wilsoncc")]
 )
 def test_rate_intervals_equal_scipys(hits, rows, method):
-    assert np.ravel(rate_interval(hits, rows)) == pytest.approx(
-        binomtest(hits, rows).proportion_ci(method=method)
-    )
+    assert np.ravel(rate_interval(hits, rows)) == pytest.approx(binomtest(hits, rows).proportion_ci(method=method))
 
 
 def test_one_of_two_against_none_of_two_is_very_uncertain():
-    value, low, high = gap_interval(
-        with_empty_slot(np.array([[[1, 1], [0, 0]], [[2, 0], [0, 0]]])), "independence"
-    )
+    value, low, high = gap_interval(with_empty_slot(np.array([[[1, 1], [0, 0]], [[2, 0], [0, 0]]])), "independence")
     assert (value, low) == (0.5, 0)
     assert high > 0.95
 

@@ -11,9 +11,7 @@ from lightning_fair.metrics.scores import calibration_table
 
 
 def in_batches(metric, rows):
-    for batch in zip(
-        *(torch.tensor(c).split(77) for c in (rows.scores, rows.labels, rows.groups)), strict=True
-    ):
+    for batch in zip(*(torch.tensor(c).split(77) for c in (rows.scores, rows.labels, rows.groups)), strict=True):
         metric.update(*batch)
     return metric.compute()
 

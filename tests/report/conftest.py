@@ -32,9 +32,7 @@ def training_extras(names):
                 "groups": {name: [0.84 - 0.9 * radius for radius in radii] for name in names},
             },
         },
-        "flips": [
-            {"column": "relationship", "values": ["Husband", "Wife"], "consistency": 0.987, "rows": 500}
-        ],
+        "flips": [{"column": "relationship", "values": ["Husband", "Wife"], "consistency": 0.987, "rows": 500}],
         "history": [
             {
                 "epoch": epoch,

@@ -1,3 +1,6 @@
+import io
+from contextlib import redirect_stdout
+
 import pytest
 from rich.cells import cell_len
 
@@ -54,4 +57,11 @@ def test_a_collapsed_model_and_its_small_groups_are_named(printed):
     tally.add([0, 0, 0, 0], [0, 1, 0, 1], [0, 0, 1, 1])
     text = printed(summarise(tally))
     assert "Collapsed" in text
-    assert "Too small to judge: a (about 58 more rows needed)" in text
+    assert "Too small to judge on false positive rate: a (needs about 58 more rows)" in text
+
+
+def test_a_stream_that_lacks_a_letter_gets_its_code(audited):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding="ascii")) as stream:
+        print_summary(audited(("Māori", "other"))[0])
+    stream.seek(0)
+    assert r"M\u0101ori" in stream.read()
