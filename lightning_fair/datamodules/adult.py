@@ -101,7 +101,7 @@ class AdultDataModule(BaseTabularDataModule):
             file.fetch(self.data_dir)
 
     def load_tables(self) -> Tables:
-        train, test = (_parse(file.fetch(self.data_dir)) for file in self.files)
+        train, test = (_parse(file.fetch(self.data_dir)).copy() for file in self.files)
         if self.race_groups == "white":
             train, test = (frame.assign(race=white_or_not(frame["race"])) for frame in (train, test))
         if self.train_rows is None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from pytorch_lightning import LightningDataModule
@@ -134,13 +133,8 @@ class BaseTabularDataModule(LightningDataModule):
 
     def use_schema(self, schema: Schema) -> None:
         """Encode every split with a trained model's schema, in place of one fitted to the training rows."""
-        ours, theirs = (
-            [(normalise(name), roles.cuts.get(name)) for name in names]
-            for roles, names in (
-                (self.roles, self.roles.sensitive),
-                (schema.grouping, schema.grouping.columns),
-            )
-        )
+        ours = [(normalise(name), self.roles.cuts.get(name)) for name in self.roles.sensitive]
+        theirs = [(normalise(name), schema.grouping.cuts.get(name)) for name in schema.grouping.columns]
         if ours != theirs:
             cuts = f" with cuts {schema.grouping.cuts}" if schema.grouping.cuts else ""
             raise InputError(
@@ -155,8 +149,6 @@ class BaseTabularDataModule(LightningDataModule):
         if self._prepared is None:
             loaded = self.load_tables()
             tables = loaded if isinstance(loaded, Tables) else Tables(loaded)
-            # Row numbers in messages come from the index.
-            tables = Tables(*(t.reset_index(drop=True) if isinstance(t, pd.DataFrame) else t for t in tables))
             cut = self.balance if self.balance_by == "cutting" else None
             shares, stored = (self.val_share, self.test_share), self._stored_schema
             population = Population(tables, self.roles, stored, shares, cut, self.seed)
@@ -203,9 +195,7 @@ class BaseTabularDataModule(LightningDataModule):
         if self._shard() == Shard() and not self.streamed:
             batch = self._rows(TRAIN).__getitems__(population.sample_positions(max_rows))
         else:
-            records = np.concatenate(
-                [to_records(part, population, schema) for part in population.sample(max_rows)]
-            )
+            records = np.concatenate([to_records(part, population, schema) for part in population.sample(max_rows)])
             batch = MemoryRows(records, schema).__getitems__(np.arange(len(records)))
         return batch[0], batch[1], batch[2]
 
@@ -234,9 +224,7 @@ class BaseTabularDataModule(LightningDataModule):
         if shard not in self._datasets:
             self._datasets = {shard: encode_splits(self._population, self.schema, shard)}
         if 0 < (rows := self._population.count(split)) < shard.processes:
-            raise InputError(
-                f"The {SPLITS[split]} split has only {rows} rows for {shard.processes} processes."
-            )
+            raise InputError(f"{shard.processes} processes cannot share {rows} {SPLITS[split]} rows.")
         return self._datasets[shard][split]
 
     def evaluation_loader(self, split: str) -> DataLoader[Batch]:
@@ -248,9 +236,7 @@ class BaseTabularDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         rows, total = self._rows(TRAIN), self._population.count(TRAIN)
         sampler = ShuffledSampler(rows, self._shard(), total, self.seed)
-        return make_loader(
-            rows, sampler, self.batch_size or default_batch_size(len(sampler)), self.num_workers
-        )
+        return make_loader(rows, sampler, self.batch_size or default_batch_size(len(sampler)), self.num_workers)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self.evaluation_loader("val")

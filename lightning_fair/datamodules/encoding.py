@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lightning_fair.datamodules.loaders import Shard
 from lightning_fair.datamodules.population import People, Population
-from lightning_fair.datamodules.rows import DiskRows, MemoryRows, Rows, record_type
+from lightning_fair.datamodules.rows import DiskRows, MemoryRows, Rows, ScratchFolder, record_type
 from lightning_fair.datamodules.splits import SPLITS, TRAIN
 from lightning_fair.schema import Schema
 from lightning_fair.tables.limits import MAX_INPUT_CELLS, STREAM_ADVICE, require_within
@@ -48,14 +46,13 @@ def encode_splits(population: Population, schema: Schema, shard: Shard) -> list[
             parts[split].append(records)
         return [MemoryRows(np.concatenate(part), schema) for part in parts]
 
-    folder = TemporaryDirectory(prefix="lightning-fair-rows-", ignore_cleanup_errors=True)
-    paths = [Path(folder.name, name) for name in SPLITS]
+    folder = ScratchFolder()
     try:
         with ExitStack() as stack:
-            files = [stack.enter_context(path.open("wb")) for path in paths]
+            files = [stack.enter_context((folder.path / name).open("wb")) for name in SPLITS]
             for split, records in _shard_records(population, schema, shard):
                 files[split].write(records.tobytes())
     except OSError as error:
         advice = "Set TMPDIR to a folder with 4 free bytes per cell of the table"
-        raise OSError(error.errno, f"Cannot write {folder.name}: {error.strerror}. {advice}") from error
-    return [DiskRows(path, schema, population.roles.weight is not None, folder) for path in paths]
+        raise OSError(error.errno, f"Cannot write {folder.path}: {error.strerror}. {advice}") from error
+    return [DiskRows(folder, name, schema, population.roles.weight is not None) for name in SPLITS]

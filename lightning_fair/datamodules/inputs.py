@@ -8,7 +8,7 @@ from lightning_fair.datamodules.population import Population, Roles
 from lightning_fair.datamodules.splits import TRAIN
 from lightning_fair.errors import InputError
 from lightning_fair.schema import normalise
-from lightning_fair.schema.values import column_positions
+from lightning_fair.schema.values import ORIGIN, column_positions
 from lightning_fair.tables import FittedFeatures, fit_features
 
 #: The columns of a streamed table are fitted on a sample of this many training rows, or fewer if it is wide.
@@ -26,9 +26,7 @@ class InputChoice:
 
     def __post_init__(self) -> None:
         if self.features == ():
-            raise InputError(
-                "`features` is empty. Name at least one column, or leave it out to use them all."
-            )
+            raise InputError("`features` is empty. Name at least one column, or leave it out to use them all.")
         if normalise(self.roles.label) in map(normalise, self.features or ()):
             raise InputError(f"The label {self.roles.label!r} cannot be one of the features.")
 
@@ -42,9 +40,8 @@ class InputChoice:
         if len(parts) > 1:
             # Files of one folder may spell a column differently. The first file's spelling is used.
             spelled = {normalise(name): name for name in frame.columns}
-            frame = pd.concat(
-                part.rename(columns=lambda name: spelled.get(normalise(name), name)) for part in parts
-            )
+            frame = pd.concat(part.rename(columns=lambda name: spelled.get(normalise(name), name)) for part in parts)
+            frame.attrs[ORIGIN] = ("all the files together", 0)
         for name in (*self.exclude, *self.categorical):
             # A misspelt exclusion would silently leave the column in.
             column_positions(frame, name)

@@ -68,9 +68,7 @@ def _already_collated(batch: Batch) -> Batch:
     return batch
 
 
-def make_loader(
-    rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int
-) -> DataLoader[Batch]:
+def make_loader(rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int) -> DataLoader[Batch]:
     return (_DeferredLoader if workers else DataLoader)(
         dataset=rows,
         sampler=sampler,

@@ -35,9 +35,7 @@ _COLUMNS = ("lsat", "ugpa", "zfygpa", "zgpa", "fam_inc", "fulltime", "tier", "ra
 @cache
 def _parse(path: Path) -> pd.DataFrame:
     # The copies differ in their other columns, so those are ignored.
-    frame = pd.read_csv(
-        path, usecols=lambda name: name in _COLUMNS, dtype={"race1": "category", "gender": "category"}
-    )
+    frame = pd.read_csv(path, usecols=lambda name: name in _COLUMNS, dtype={"race1": "category", "gender": "category"})
     return frame.rename(columns={"race1": "race"})
 
 
@@ -82,5 +80,5 @@ class LSATDataModule(BaseTabularDataModule):
         self.file.fetch(self.data_dir)
 
     def load_tables(self) -> pd.DataFrame:
-        frame = _parse(self.file.fetch(self.data_dir))
+        frame = _parse(self.file.fetch(self.data_dir)).copy()
         return frame.assign(race=white_or_not(frame["race"])) if self.race_groups == "white" else frame

@@ -155,9 +155,7 @@ class Population:
             return self.sizes[TRAIN]
         mass = np.zeros(self.sizes[TRAIN].shape)
         for people in self.people(main_only=True):
-            np.add.at(
-                mass, (people.groups, people.labels), self.row_weights(people) * (people.splits == TRAIN)
-            )
+            np.add.at(mass, (people.groups, people.labels), self.row_weights(people) * (people.splits == TRAIN))
         if not mass.any():
             raise InputError(f"Every training row has a weight of 0 in column {self.roles.weight!r}.")
         return mass

@@ -1,8 +1,10 @@
 """Datasets of encoded rows that hand out whole batches, from memory or from a scratch file."""
 
+import shutil
+import tempfile
 from collections.abc import Sequence
+from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +28,7 @@ def record_type(schema: Schema, weighted: bool) -> np.dtype:
 
 
 def _unpack(records: NDArray, schema: Schema) -> list[NDArray]:
-    arrays = [
+    arrays: list[NDArray] = [
         schema.expand(records["codes"]),
         *(records[name].astype(np.int64) for name in ("label", "group")),
     ]
@@ -64,6 +66,15 @@ class MemoryRows(Rows):
         return [array.take(indices, axis=0) for array in self._arrays]
 
 
+class ScratchFolder:
+    """A temporary folder that lasts as long as this object does in the process that made it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="lightning-fair-rows-"))
+        # Unlike TemporaryDirectory, this spares a parent's folder in a forked process, and removes its own.
+        Finalize(self, shutil.rmtree, args=(self.path, True), exitpriority=0)
+
+
 class DiskRows(Rows):
     """Rows in a file of records, behind a cache of one window.
 
@@ -73,19 +84,15 @@ class DiskRows(Rows):
 
     on_disk = True
 
-    def __init__(self, path: Path, schema: Schema, weighted: bool, owner: object) -> None:
-        self._path, self._schema, self._type = path, schema, record_type(schema, weighted)
-        self._rows = path.stat().st_size // self._type.itemsize
+    def __init__(self, folder: ScratchFolder, name: str, schema: Schema, weighted: bool) -> None:
+        self._path, self._schema, self._type = folder.path / name, schema, record_type(schema, weighted)
+        self._rows = self._path.stat().st_size // self._type.itemsize
         # Keeps the scratch folder alive for as long as any loader reads from it.
-        self._owner = owner
+        self._folder = folder
         self._clear(0)
 
     def __len__(self) -> int:
         return self._rows
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A loader's worker process must not delete the folder when it ends.
-        return self.__dict__ | {"_owner": None}
 
     def _clear(self, capacity: int) -> None:
         self._cache = np.empty((capacity, BLOCK_ROWS), dtype=self._type)

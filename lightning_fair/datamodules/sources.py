@@ -32,4 +32,5 @@ def batches(source: Source, columns: Sequence[str], only_named: bool = False) ->
     """A table in memory is a stream of one batch, so both kinds share every later step."""
     if isinstance(source, ParquetStream):
         return read_batches(source.path, columns, only_named=only_named)
-    return iter([source])
+    # Row numbers in messages come from the index.
+    return iter([source.reset_index(drop=True)])

@@ -1,5 +1,6 @@
 """Your own table: name the label and the sensitive columns, and the rest has defaults."""
 
+import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,15 +63,13 @@ class TabularDataModule(BaseTabularDataModule):
         if isinstance(self.path, Path) and self.path.is_dir():
             for source in held_out:
                 if isinstance(source, Path) and self.path.resolve() in source.resolve().parents:
-                    raise InputError(
-                        f"{source} is inside {self.path}, so it would be trained on. Move it out."
-                    )
-        return Tables(
-            self._open(self.path), *(None if source is None else self._open(source) for source in held_out)
-        )
+                    raise InputError(f"{source} is inside {self.path}, so it would be trained on. Move it out.")
+        return Tables(self._open(self.path), *(None if source is None else self._open(source) for source in held_out))
 
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
         if self.verbose and not self._has_printed and self._shard().rank == 0:
-            print(self.reading_notes())
+            # A name that the terminal cannot show is no reason to stop a run.
+            terminal = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(self.reading_notes().encode(terminal, "backslashreplace").decode(terminal))
         self._has_printed = True

@@ -73,10 +73,7 @@ class Unfair2DDataModule(BaseTabularDataModule):
         class_rows = (self.rows // 2, self.rows - self.rows // 2)
         hired = np.repeat([False, True], class_rows)
         in_b = np.concatenate(
-            [
-                np.arange(rows) < round(share * rows)
-                for rows, share in zip(class_rows, self.b_shares, strict=True)
-            ]
+            [np.arange(rows) < round(share * rows) for rows, share in zip(class_rows, self.b_shares, strict=True)]
         )
         points = rng.random((self.rows, 2))
         # Reflecting through the centre swaps the two halves of the square, so each class stays uniform.

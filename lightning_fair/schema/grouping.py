@@ -67,9 +67,7 @@ class Grouping:
                 return NO_GROUP
             if keys not in ids:
                 name = JOINER.join(part.spellings[part.codes[row]] for part in parts)
-                raise InputError(
-                    f"{name!r} in {listed(self.columns)} is not one of the groups {listed(self.names)}."
-                )
+                raise InputError(f"{name!r} in {listed(self.columns)} is not one of the groups {listed(self.names)}.")
             return ids[keys]
 
         combined, first_rows = combinations(parts)

@@ -34,9 +34,7 @@ class Label:
         """The id of the class that the user means by `value`."""
         found = self._ids().get(value_key(value))
         if found is None:
-            raise InputError(
-                f"{value!r} is not a value of {self.name!r}. Choose from {listed(self.classes)}."
-            )
+            raise InputError(f"{value!r} is not a value of {self.name!r}. Choose from {listed(self.classes)}.")
         return found
 
     def encode(self, series: pd.Series, *, allow_missing: bool = False) -> NDArray[np.int64]:
@@ -46,7 +44,5 @@ class Label:
         if (unknown := encoded == _UNKNOWN).any():
             raise cell_error(series, unknown, f"is not one of the classes {listed(self.classes)}.")
         if not allow_missing and (missing := encoded == NO_LABEL).any():
-            raise cell_error(
-                series, missing, "gives no class. Fill in the missing values or remove their rows."
-            )
+            raise cell_error(series, missing, "gives no class. Fill in the missing values or remove their rows.")
         return encoded

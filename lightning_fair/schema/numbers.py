@@ -73,7 +73,7 @@ def parse_numbers(series: pd.Series) -> Numbers:
     slots = len(cells) + 1
     parsed = Numbers(np.full(slots, np.nan), np.zeros(slots, dtype=bool), np.zeros(slots, dtype=bool))
     for whole, part in zip(parsed, texts, strict=True):
-        whole[np.flatnonzero(~typed)] = part  # type: ignore[index]
+        whole[np.flatnonzero(~typed)] = part
     parsed.values[np.flatnonzero(typed)] = cells[typed].tolist()
     return Numbers(parsed.values[codes], parsed.not_numbers[codes], parsed.ambiguous[codes])
 

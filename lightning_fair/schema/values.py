@@ -17,11 +17,11 @@ MISSING = frozenset({"", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 #: "None" is a religion in a survey, and "NA" is North America.
 MAYBE_MISSING = frozenset({"na", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."})
 #: Values whose meaning as no or yes is obvious.
-TRUTH = dict.fromkeys(["0", "-1", "false", "f", "no", "n"], False) | dict.fromkeys(
-    ["1", "true", "t", "yes", "y"], True
-)
+TRUTH = dict.fromkeys(["0", "-1", "false", "f", "no", "n"], False) | dict.fromkeys(["1", "true", "t", "yes", "y"], True)
 #: The key in `DataFrame.attrs` of a file's decimal mark: ".", ",", or "" where the file gives no sign of it.
 DECIMAL_MARK = "decimal"
+#: The key in `DataFrame.attrs` of the file's name and the index of its first row, for messages.
+ORIGIN = "origin"
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 _WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
@@ -65,10 +65,15 @@ def spelling(value: object) -> str:
 def factorize(series: pd.Series) -> tuple[NDArray[np.intp], Any]:
     """Codes and distinct cells, with code -1 for a null."""
     try:
-        return pd.factorize(series)
+        codes, cells = pd.factorize(series)
     except (TypeError, NotImplementedError):
         # Lists and records, which Parquet can hold, have no hash.
-        return pd.factorize(series.astype(object).map(str, na_action="ignore"))
+        codes, cells = pd.factorize(series.astype(object).map(str, na_action="ignore"))
+    if cells.dtype == object and bytes in set(map(type, cells)):
+        # Some Parquet writers store text as bytes.
+        decoded = [cell.decode(errors="backslashreplace") if type(cell) is bytes else cell for cell in cells]
+        cells = pd.Index(decoded, dtype=object)
+    return codes, cells
 
 
 class Values(NamedTuple):
@@ -117,9 +122,7 @@ def column_positions(frame: pd.DataFrame, name: object) -> list[int]:
     if not positions:
         raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 40)}.")
     if not all(frame.iloc[:, positions[0]].equals(frame.iloc[:, other]) for other in positions[1:]):
-        raise InputError(
-            f"{len(positions)} columns are named {name!r}, and they differ. Rename or remove one."
-        )
+        raise InputError(f"{len(positions)} columns are named {name!r}, and they differ. Rename or remove one.")
     return positions
 
 
@@ -136,4 +139,6 @@ def cell_error(series: pd.Series, wrong: NDArray[np.bool_], problem: str) -> Inp
     cell = series.iloc[first : first + 1]
     shown = "an empty cell" if cell.isna().all() else repr(spelling(cell.tolist()[0])[:60])
     more = f" (and {others:,} more)" if others else ""
-    return InputError(f"Column {series.name!r}, data row {row + 1}{more}: {shown} {problem}")
+    file, first_row = series.attrs.get(ORIGIN, ("", 0))
+    place = f"Column {series.name!r}{file and f' of {file}'}, data row {row - first_row + 1}"
+    return InputError(f"{place}{more}: {shown} {problem}")

@@ -23,6 +23,8 @@ SEPARATORS = ",;\t|"
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
 #: Cells that pandas would respell: 007 as 7, and TRUE as True.
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
+#: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
+_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -52,6 +54,11 @@ def _decimal_mark(sample: list[list[str]], separator: str) -> str | None:
     if comma - point and not point - comma and separator != ",":
         return ","
     return "" if separator == ";" else None
+
+
+def _all_numbers(cells: set[str]) -> bool:
+    filled = cells.difference(_GAPS)
+    return bool(filled) and all(map(re.compile("|".join(NUMBER_PATTERNS.values())).fullmatch, filled))
 
 
 def _count_separators(body: bytes, separator: str) -> int:
@@ -84,7 +91,7 @@ def _parse(body: bytes, header: Candidate, path: Path, **options: object) -> pd.
             io.BytesIO(content), sep=separator, keep_default_na=False, low_memory=False, **options, **more
         )
 
-    first_row = next(filter(None, _records(_lines(body), separator)), [])
+    first_row: list[str] = next(filter(None, _records(_lines(body), separator)), [])
     # pandas refuses a long row, except that a long first row silently becomes an index.
     if len(first_row) <= width:
         with suppress(pd.errors.ParserError):
@@ -122,23 +129,23 @@ def read_delimited(
         sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells))
         sample = list(islice(_records(_lines(body), header.reading), sample_rows))
         mark = decimal or _decimal_mark(sample, header.reading)
-        by_column = islice(enumerate(zip_longest(*sample, fillvalue="")), len(header.cells))
-        text_columns = {index: str for index, cells in by_column if any(map(_RESPELLED.fullmatch, cells))}
+        by_column = [set(cells) for cells in zip_longest(*sample, fillvalue="")][: len(header.cells)]
+        text_columns = {i: str for i, cells in enumerate(by_column) if any(map(_RESPELLED.fullmatch, cells))}
+        missing = {index: [""] for index in range(len(header.cells))}
+        missing |= {index: _GAPS for index, cells in enumerate(by_column) if _all_numbers(cells)}
         frame = _parse(
             body,
             header,
             path,
             dtype=str if as_text else text_columns,
-            na_values=[] if as_text else [""],
-            # Where the mark is in doubt, "1.234" stays text, and its whole column decides later.
-            decimal="," if mark in (",", "") else ".",
+            na_values=[] if as_text else missing,
+            # Where the mark is in doubt, neither is: "1.234" stays text, and its whole column decides later.
+            decimal="." if mark is None else mark or "\x01",
             # Original text keeps its spaces, unless they stand between a separator and a quote.
             skipinitialspace=not as_text or f'{header.reading} "'.encode() in body,
         )
     except (csv.Error, pd.errors.ParserError, OverflowError) as error:
-        raise InputError(
-            f"{path} cannot be read. Look for a quote that is never closed. ({error})"
-        ) from error
+        raise InputError(f"{path} cannot be read. Look for a quote that is never closed. ({error})") from error
     frame.columns = pd.Index(header.cells, dtype=object)
     if mark is not None:
         frame.attrs[DECIMAL_MARK] = mark

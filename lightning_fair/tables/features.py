@@ -20,12 +20,14 @@ MAX_CATEGORIES = 256
 MIN_CATEGORY_ROWS = 2
 #: Up to this many values, a column such as 0, 1, 2, 3+ is a set of answers rather than spoilt numbers.
 _FEW_VALUES = 20
+#: Hundreds of values that each have fewer rows than this are people who appear more than once.
+_ROWS_PER_PERSON = 10
 #: Squares of larger numbers overflow in the standard deviation.
 _LARGEST_NUMBER = 1e140
 
 _IDENTIFIER_NAME = re.compile(
     r"(?:^|[\W_])(?i:id|ids|uuid|guid|ssn|phone|identifier)$|^(?i:id)[\W_]|[a-z](?:ID|Id)$"
-    r"|^(?i:index|idx|row|key|#|no\.?|nr\.?)$"
+    r"|^(?i:index|idx|row|key|#|no\.?|nr\.?|(?:first|last|full|sur|user)?[\W_]?name|e-?mail|address)$"
     r"|^(?i:(?:row|case|account|customer|client|employee|patient|record|serial|phone)[\W_]?(?:number|num|no))$"
 )
 _NO_NAME = re.compile(r"(?:unnamed: [0-9]+)?")
@@ -35,6 +37,7 @@ _DATE = (
 )
 #: A number with a unit, or a spreadsheet's error. Both show that the column is meant to be numeric.
 _SPOILT_NUMBER = r"-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[%$€£¥]|#[A-Z/0]+[!?]"
+_HOLDS_DATES = "holds dates; to use them, give a number such as an age in days"
 _NUMBER_ADVICE = "Correct the cell or empty it, or list the column in `categorical` or `exclude`."
 
 
@@ -50,8 +53,9 @@ class _Unusable(Exception):
 
 def _fit_categories(name: str, series: pd.Series, chosen: bool) -> CategoricalColumn:
     distinct, filled = len(factorize(series)[1]), int(series.count())
-    if not chosen and distinct > max(filled / 2, min(_FEW_VALUES, filled - 1)):
-        raise _Unusable("looks like an identifier or free text: most values differ")
+    mostly_different = distinct > max(filled / 2, min(_FEW_VALUES, filled - 1))
+    if not chosen and (mostly_different or distinct > max(filled / _ROWS_PER_PERSON, MAX_CATEGORIES)):
+        raise _Unusable("looks like an identifier or free text: its values seldom repeat")
     values = Values.of(series)
     counts = values.counts()
     commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
@@ -90,7 +94,7 @@ def _holds_numbers(series: pd.Series) -> bool:
     counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
     cells = pd.Series(distinct.astype("string")).str.strip()
     if counts[cells.str.fullmatch(_DATE).to_numpy(dtype=bool)].sum() > counts.sum() / 2:
-        raise _Unusable("holds dates; to use them, give a number such as an age in days")
+        raise _Unusable(_HOLDS_DATES)
     parsed = parse_numbers(cells)
     numbers, words = ~np.isnan(parsed.values) | parsed.ambiguous, parsed.not_numbers
     if not words.any():
@@ -106,17 +110,16 @@ def _holds_numbers(series: pd.Series) -> bool:
 
 
 def _fit_column(name: str, series: pd.Series, chosen: bool, standardise: bool) -> FeatureColumn:
-    if not chosen and _NO_NAME.fullmatch(normalise(name)):
-        raise _Unusable("has no name, so it is probably a row number")
     if not series.count():
         raise _Unusable("is empty")
     if series.dtype.kind in "mM":
-        raise _Unusable("holds dates; to use them, give a number such as an age in days")
+        raise _Unusable(_HOLDS_DATES)
     named_as_identifier = not chosen and bool(_IDENTIFIER_NAME.search(name))
-    if named_as_identifier and len(factorize(series)[1]) > min(series.count() / 2, MAX_CATEGORIES):
+    if named_as_identifier and len(factorize(series)[1]) > min(series.count() / 2, _FEW_VALUES):
         raise _Unusable("looks like an identifier")
+    declared = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.categories.dtype.kind in "iuf"
     # A `department_id` with a few values is a set of codes, whose size means nothing.
-    if named_as_identifier or not (series.dtype.kind in "iuf" or _holds_numbers(series)):
+    if named_as_identifier or declared or not (series.dtype.kind in "iuf" or _holds_numbers(series)):
         return _fit_categories(name, series, chosen)
 
     numbers = as_numbers(series, _NUMBER_ADVICE)
@@ -163,7 +166,7 @@ def fit_features(
         if key in excluded:
             continue
         try:
-            if not key:
+            if key not in chosen and _NO_NAME.fullmatch(key):
                 raise _Unusable("has no name, so it is probably a row number")
             series = find_column(frame, name)
             if key in forced:

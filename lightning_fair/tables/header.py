@@ -38,7 +38,5 @@ def choose_header(candidates: Iterable[Candidate], columns: Sequence[str], sourc
                 f"{source} has no column {listed(absent)} in its first {SEARCHED_LINES} lines. "
                 f"Its widest line, {best.end}, has {listed((str(cell)[:40] for cell in best.cells), 40)}."
             )
-        raise InputError(
-            f"{source} has no column {listed(absent)}. Its columns are {listed(best.cells, 40)}."
-        )
+        raise InputError(f"{source} has no column {listed(absent)}. Its columns are {listed(best.cells, 40)}.")
     return best

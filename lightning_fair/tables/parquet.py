@@ -11,6 +11,7 @@ import pandas as pd
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
 from lightning_fair.schema import normalise
+from lightning_fair.schema.values import ORIGIN
 from lightning_fair.tables.limits import MAX_STREAMED_ROWS, require_size, require_within
 from lightning_fair.tables.tidy import name_columns
 
@@ -64,9 +65,7 @@ def parquet_files(source: PathLike) -> list[Path]:
 def _partition_values(path: Path, root: Path) -> dict[str, str | None]:
     """The columns that a partitioned table keeps in folder names, as in `sex=Female/part-0.parquet`."""
     pairs = (part.split("=", 1) for part in path.relative_to(root).parent.parts if "=" in part)
-    return {
-        unquote(name): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for name, text in pairs
-    }
+    return {unquote(name): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for name, text in pairs}
 
 
 def read_batches(
@@ -83,6 +82,7 @@ def read_batches(
     wanted, start = set(map(normalise, columns)), 0
     for path in parquet_files(source):
         partition = _partition_values(path, Path(source).expanduser())
+        origin = (path.name, start)
         with _opened(path) as file:
             names = file.schema_arrow.names
             require_size(0, len(names), path)
@@ -96,6 +96,7 @@ def read_batches(
                     if name not in names:
                         frame[name] = partition[name]
                 frame.index = pd.RangeIndex(start, start + len(frame))
+                frame.attrs[ORIGIN] = origin
                 start += len(frame)
                 yield name_columns(frame, columns, path, keep_copies=as_text)
     if not start:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lightning_fair.errors import InputError, require_choice
 from lightning_fair.files import PathLike
-from lightning_fair.schema.values import DECIMAL_MARK
+from lightning_fair.schema.values import DECIMAL_MARK, ORIGIN
 from lightning_fair.tables import parquet
 from lightning_fair.tables.delimited import read_delimited
 from lightning_fair.tables.limits import MAX_FILE_BYTES, STREAM_ADVICE, require_size, require_within
@@ -60,6 +60,7 @@ def read_table(
         raise InputError(f"There are no rows below the header of {origin}.")
     if isinstance(origin, Path):
         refuse_totals(frame, origin)
+        frame.attrs[ORIGIN] = (origin.name, 0)
     if decimal:
         frame.attrs[DECIMAL_MARK] = decimal
     return frame

@@ -9,6 +9,7 @@ import pandas as pd
 from lightning_fair.errors import InputError, listed
 from lightning_fair.schema import Grouping, Label, normalise
 from lightning_fair.schema.grouping import JOINER, combinations, sensitive_values
+from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import TRUTH, Values, factorize, find_column, is_number
 from lightning_fair.tables.limits import MAX_CLASSES, MAX_GROUPS, require_within
 
@@ -52,9 +53,7 @@ def fit_label(series: pd.Series, positive: object = None) -> Label:
             )
         return label
     if positive is None and {TRUTH.get(key) for key in spelled} != {False, True}:
-        raise InputError(
-            f"Which value of {name!r} is positive? Set `positive` to one of {listed(label.classes)}."
-        )
+        raise InputError(f"Which value of {name!r} is positive? Set `positive` to one of {listed(label.classes)}.")
     in_order = label.class_id(True if positive is None else positive) == 1
     return label if in_order else Label(name, label.classes[::-1])
 
@@ -79,9 +78,7 @@ def cuts_by_column(columns: Sequence[str], cuts: Cuts) -> dict[str, tuple[float,
     return checked
 
 
-def _sensitive_parts(
-    frame: pd.DataFrame, columns: Sequence[str], cuts: Mapping[str, Sequence[float]]
-) -> list[Values]:
+def _sensitive_parts(frame: pd.DataFrame, columns: Sequence[str], cuts: Mapping[str, Sequence[float]]) -> list[Values]:
     if not columns or len(set(map(normalise, columns))) < len(columns):
         raise InputError(f"Name at least one sensitive column, and each only once, not {list(columns)}.")
     for column in columns:
@@ -112,9 +109,7 @@ def fit_grouping(frame: pd.DataFrame, columns: str | Sequence[str], cuts: Cuts =
     if not complete.any():
         raise InputError(f"No row has a value in {listed(columns)}, so there are no groups.")
     found = sorted(tuple(part.codes[row] for part in parts) for row in first_rows[complete])
-    members = tuple(
-        tuple(part.spellings[code] for part, code in zip(parts, codes, strict=True)) for codes in found
-    )
+    members = tuple(tuple(part.spellings[code] for part, code in zip(parts, codes, strict=True)) for codes in found)
     names = tuple(JOINER.join(member) for member in members)
     if len(set(names)) < len(names):
         # Some value holds the joiner itself.
@@ -138,23 +133,24 @@ def distinct_rows(
     checked = cuts_by_column(sensitive, cuts)
     names = list({normalise(name): name for name in [*labels, *sensitive]}.values())
     kept: list[pd.DataFrame] = []
-    counts = np.zeros(0)
+    counts: np.ndarray = np.zeros(0)
     for batch in batches:
         frame = pd.DataFrame({name: find_column(batch, name) for name in names})
         frame.attrs = dict(batch.attrs)
+        for name in checked:
+            # The few rows that are kept might not show which mark the column uses for decimals.
+            frame[name] = as_numbers(frame[name])
         frame = pd.concat([*kept, frame]) if kept else frame
         for name in labels:
             _refuse_many(find_column(frame, name), MAX_CLASSES, "A label holds classes, not measurements.")
         parts = [Values.of(find_column(frame, name)) for name in labels]
         parts += _sensitive_parts(frame, sensitive, checked)
         combined, first_rows = combinations(parts)
-        require_within(
-            len(first_rows), 4 * MAX_CLASSES * MAX_GROUPS, "kinds of label and group", _CUTS_ADVICE
-        )
+        require_within(len(first_rows), 4 * MAX_CLASSES * MAX_GROUPS, "kinds of label and group", _CUTS_ADVICE)
         counts = np.bincount(combined, np.append(counts, np.ones(len(batch))))
         kept = [frame.iloc[first_rows].copy()]
         for name, part in zip([*labels, *sensitive], parts, strict=True):
-            if name in names and normalise(name) not in map(normalise, checked):
+            if name in names and name not in checked:
                 # The first row of a kind need not have the commonest spelling.
                 kept[0][name] = np.array([*part.spellings, None], dtype=object)[part.codes[first_rows]]
     return kept[0], counts.astype(np.int64)

@@ -16,7 +16,7 @@ from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_heade
 
 def read_workbook(path: Path, columns: Sequence[str], sheet: str | None, as_text: bool) -> pd.DataFrame:
     try:
-        import openpyxl
+        import openpyxl  # type: ignore[import-untyped]
     except ImportError as error:
         raise InputError("Reading xlsx needs an extra: pip install 'lightning_fair[xlsx]'.") from error
 
@@ -40,9 +40,7 @@ def read_workbook(path: Path, columns: Sequence[str], sheet: str | None, as_text
     wanted = set(map(normalise, columns))
     matching = {line.reading: None for line in candidates if wanted <= set(map(normalise, line.cells))}
     if wanted and len(matching) > 1:
-        raise InputError(
-            f"The sheets {listed(matching)} of {path} all have these columns. Set `sheet` to one."
-        )
+        raise InputError(f"The sheets {listed(matching)} of {path} all have these columns. Set `sheet` to one.")
     frame = pd.DataFrame(rows, dtype=object).dropna(how="all")
     names = [*header.cells, *[""] * (frame.shape[1] - len(header.cells))]
     frame = frame.reindex(columns=range(len(names))).set_axis(pd.Index(names, dtype=object), axis=1)

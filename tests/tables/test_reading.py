@@ -1,0 +1,198 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from lightning_fair.errors import InputError
+from lightning_fair.tables import as_numbers, find_column, limits, read_batches, read_table, reading
+
+CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+EXPECTED = pd.DataFrame(
+    {
+        "age": [34, 41, 29],
+        "income": [5200.5, np.nan, 61.25],
+        "sex": ["Female", "Male", "Male"],
+        "hired": ["yes", "no", "yes"],
+    }
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, columns=("sex", "hired"), **options):
+        path = tmp_path / "people.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, columns, **options)
+
+    return read
+
+
+def assert_expected(frame):
+    assert frame.shape == EXPECTED.shape
+    assert frame.index.tolist() == [0, 1, 2]
+    for name in ("age", "income"):
+        np.testing.assert_array_equal(as_numbers(find_column(frame, name)), EXPECTED[name])
+    assert frame[["sex", "hired"]].to_numpy().tolist() == EXPECTED[["sex", "hired"]].to_numpy().tolist()
+
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("5200", "5.200"),
+    "thousands spaces": EUROPEAN.replace("5200", "5\N{NO-BREAK SPACE}200"),
+    "thousands commas": CLEAN.replace("5200.5", '"5,200.5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "title": 'Who was "hired\nsex\n\n' + CLEAN,
+    "row of codes": "X1,X2,X3,Y\n" + CLEAN,
+    "title and decimal commas": "Applicants, 2024;;;\n" + EUROPEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "last line of spaces": CLEAN + "   ",
+    "empty rows": CLEAN.replace("41,", "\n,,,\n , ,,\n41,") + ",,\n",
+    "names": CLEAN.replace("age,income,sex,hired", "AGE, Income , Sex,HIRED "),
+    "space after separator": CLEAN.replace(",", ", "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on rows": CLEAN.replace("\n", ",\n").replace("hired,", "hired"),
+    "trailing separator on header": CLEAN.replace("hired", "hired,"),
+    "gap written as NA": CLEAN.replace(",,", ",NA,"),
+    "copied column": "".join(f"{line},{line.split(',')[2]}\n" for line in CLEAN.splitlines()),
+}
+
+
+@pytest.mark.parametrize("name", SAME_AS_CLEAN)
+def test_files_as_people_save_them(read, name):
+    assert_expected(read(SAME_AS_CLEAN[name]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("age,income,sex,hired\n", "no rows"),
+        (CLEAN.replace("sex", "gender"), "no column 'sex'.*'gender'"),
+        (CLEAN.partition("\n")[2], "no column 'sex', 'hired'"),
+        (CLEAN.replace("34,", "34,1,"), "line 2: this row has 5 cells"),
+        (CLEAN.replace("29,", "29,1,"), "line 4: this row has 5 cells"),
+        ("title\n" + CLEAN.replace("41,,", "41,"), "line 4: this row has 3 cells"),
+        (CLEAN.replace("41,,", '"4,1",'), "line 3: this row has 3 cells"),
+        (CLEAN.replace("41", '"41'), "quote"),
+        (CLEAN.replace("age", "Sex"), "2 columns are named 'sex'"),
+        (CLEAN + "Total,5261.75,,\n", "totals"),
+        (CLEAN.replace("Male", "M\xe4nnlich").encode("cp1252"), "set `encoding`"),
+        (CLEAN.encode("utf-16"), "set `encoding`"),
+    ],
+)
+def test_broken_files_name_the_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_encoding_is_an_option(read):
+    assert_expected(read(CLEAN.encode("utf-16"), encoding="utf-16"))
+    with pytest.raises(InputError, match="Unknown encoding"):
+        read(CLEAN, encoding="utf-99")
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    ("content", "decimal", "expected"),
+    [
+        ("a,b\n1.234,x\n", None, 1.234),
+        ('a,b\n"1,234",0.5\n', None, 1234),
+        ('a,b\n"1,234",x\n"2,5",x\n', None, 1.234),
+        ("a;b\n1.234;0,5\n", None, 1234),
+        ("a;b\n1,234;0,5\n", None, 1.234),
+        ("a;b\n1.234;0.5\n", None, 1.234),
+        ("a;b\n1.234;x\n", ",", 1234),
+        ('a,b\n"1,234",x\n', ".", 1234),
+        ('a,b\n"12,34,567",x\n', None, 1234567),
+        ('a,b\n"1,234",x\n', None, "ambiguous"),
+        ("a;b\n1.234;x\n", None, "ambiguous"),
+        ("a;b\n1,234;x\n", None, "ambiguous"),
+        ('a,b\n1.234,x\n"2,5",x\n', None, "ambiguous"),
+        ("a;b\n1,5;x\n2.5;x\n", None, "ambiguous"),
+    ],
+)
+def test_the_decimal_mark_is_proved_or_asked_for(read, content, decimal, expected, as_text):
+    column = read(content, ["a"], decimal=decimal, as_text=as_text)["a"]
+    if expected == "ambiguous":
+        with pytest.raises(InputError, match=r"'a' of people.csv, data row \d.*ambiguous.*`decimal`"):
+            as_numbers(column)
+    else:
+        assert as_numbers(column)[0] == expected
+
+
+def test_a_late_point_in_a_semicolon_file_is_not_guessed(read):
+    with pytest.raises(InputError, match=r"data row 2001.*ambiguous"):
+        as_numbers(read("a;b\n" + "5;x\n" * 2000 + "1.234;x\n", ["a"])["a"])
+
+
+def test_original_text_keeps_every_cell_and_row(read):
+    frame = read('Title\nID, Note,sex\n007, a ,NA\n,,\n1.50,"x,y",TRUE\n', ["id"], as_text=True)
+    assert frame.to_numpy().tolist() == [["007", " a ", "NA"], ["", "", ""], ["1.50", "x,y", "TRUE"]]
+    assert frame.columns.tolist() == ["id", "Note", "sex"]
+
+
+def test_labels_and_codes_keep_their_spelling(read):
+    frame = read("sex,hired,religion\n01,TRUE,None\n02,FALSE,NA\n")
+    assert frame.to_numpy().tolist() == [["01", "TRUE", "None"], ["02", "FALSE", "NA"]]
+
+
+def test_a_dataframe_is_left_unchanged():
+    source = EXPECTED.rename(columns=str.upper).set_axis([7, 7, 3])
+    before = source.copy()
+    assert_expected(read_table(source, ["sex", "hired"], decimal=","))
+    pd.testing.assert_frame_equal(source, before)
+    assert not source.attrs
+
+
+def test_parquet_files_and_partitioned_folders(tmp_path):
+    EXPECTED.set_axis([5, 1, 9]).rename(columns=str.title).to_parquet(tmp_path / "one.PARQUET")
+    assert_expected(read_table(tmp_path / "one.PARQUET", ["sex", "hired"]))
+    EXPECTED.to_parquet(tmp_path / "parts", partition_cols=["sex"])
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    assert_expected(pd.concat(read_batches(tmp_path / "parts", ["sex", "hired"])))
+    with pytest.raises(InputError, match="no column 'race'"):
+        next(read_batches(tmp_path / "parts", ["race"]))
+
+
+def test_workbooks(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "people.xlsx"
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("2024")
+    for row in [["Applicants"], [], list(EXPECTED), *EXPECTED.replace({np.nan: None}).to_numpy().tolist()]:
+        sheet.append(row)
+    book.save(path)
+    assert_expected(read_table(path, ["sex", "hired"]))
+
+    book.copy_worksheet(sheet)["B5"] = "#DIV/0!"
+    book.save(path)
+    with pytest.raises(InputError, match="Set `sheet`"):
+        read_table(path, ["sex"])
+    with pytest.raises(InputError, match="data row 2: '#DIV/0!'"):
+        as_numbers(read_table(path, ["sex"], sheet="2024 Copy")["income"])
+
+
+@pytest.mark.parametrize("name", ["x.parquet", "x.xlsx", "x.xls"])
+def test_a_file_of_another_format_is_named(tmp_path, name):
+    with pytest.raises(InputError, match=name):
+        read_table(tmp_path / name, ["sex"])
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(InputError, match=name):
+        read_table(tmp_path / name, ["sex"])
+
+
+def test_limits(read, monkeypatch):
+    with pytest.raises(InputError, match="10,002 columns"):
+        read("sex,hired" + ",x" * limits.MAX_COLUMNS + "\n1,2")
+    monkeypatch.setattr(limits, "MAX_ROWS", 200)
+    with pytest.raises(InputError, match="limit is 200"):
+        read(CLEAN + "1,2,Male,no\n" * 400)
+    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
+    with pytest.raises(InputError, match="folder of Parquet files"):
+        read(CLEAN)
