@@ -2,6 +2,7 @@
 
 import tempfile
 import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def measure(rows: int = 1_000_000, repeats: int = 3) -> dict[str, float]:
         clean, european = Path(folder, "clean.csv"), Path(folder, "european.csv")
         people.to_csv(clean, index=False)
         european.write_text("Applicants\n" + people.to_csv(index=False, sep=";", decimal=","), newline="")
-        jobs = {
+        jobs: dict[str, Callable[[], object]] = {
             "pandas_clean": partial(pd.read_csv, clean, engine="c"),
             "read_table_clean": partial(read_table, clean, ["hired", "sex"]),
             "pandas_european": partial(pd.read_csv, european, engine="c", sep=";", decimal=",", skiprows=1),

@@ -204,12 +204,12 @@ class BaseTabularDataModule(LightningDataModule):
         population, schema, left_out = self._prepare()
         train, val, test = map(population.count, (TRAIN, VAL, TEST))
         asides = {
-            "have no label and are left out": population.unlabelled,
-            "are cut to balance the training rows": population.count(UNUSED),
-            "have no sensitive value, and are in no group": int(population.sizes[:UNUSED, -1].sum()),
+            "left out for having no label": population.unlabelled,
+            "cut to balance the training rows": population.count(UNUSED),
+            "in no group, as a sensitive value is missing": int(population.sizes[:UNUSED, -1].sum()),
         }
         lines = [f"Rows: {train:,} training, {val:,} validation, {test:,} test."]
-        lines += [f"{rows:,} rows {what}." for what, rows in asides.items() if rows]
+        lines += [f"Rows {what}: {rows:,}." for what, rows in asides.items() if rows]
         return "\n".join([*lines, "Columns:", describe_reading(schema, left_out)])
 
     def _shard(self) -> Shard:

@@ -106,8 +106,8 @@ def test_notes_are_printed_once_and_account_for_every_row(people, capsys):
     printed = capsys.readouterr().out
     assert printed == data.reading_notes() + "\n"
     assert "594 training, 198 validation, 198 test" in printed
-    assert "10 rows have no label" in printed
-    assert f"{people['sex'][10:].isna().sum()} rows have no sensitive value" in printed
+    assert "having no label: 10." in printed
+    assert f"a sensitive value is missing: {people['sex'][10:].isna().sum()}." in printed
     assert "left out: looks like an identifier" in printed
 
 
