@@ -1,0 +1,17 @@
+"""`lightning-fair export`: write a trained model as ONNX."""
+
+from lightning_fair.cli.predict import allow_local_classes, model_parser
+
+
+def main(argv: list[str]) -> int:
+    parser = model_parser("export", "Write one ONNX file that turns raw columns into score and prediction.")
+    parser.add_argument("--output", metavar="FILE", required=True, help="an .onnx file")
+    options = parser.parse_args(argv)
+
+    # After parsing, so that --help does not wait for Lightning.
+    from lightning_fair.export import export_onnx
+
+    allow_local_classes()
+    export_onnx(options.ckpt_path, options.output, prefix=options.prefix)
+    print(f"Wrote {options.output}")
+    return 0

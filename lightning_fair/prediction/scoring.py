@@ -1,0 +1,85 @@
+"""From raw rows to the columns that `predict` adds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from lightning_fair.errors import InputError, listed
+from lightning_fair.networks.logits import probabilities
+from lightning_fair.prediction.trained import Trained
+from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, normalise, value_key
+from lightning_fair.schema.grouping import combinations, sensitive_values
+
+#: Inputs are expanded this many rows at a time, as one-hot columns and embeddings are far wider than the table.
+_CHUNK_ROWS = 4096
+
+
+def require_free_names(added: Iterable[str], taken: Iterable[object]) -> None:
+    """Names that differ only in case clash too, as an audit could not tell them apart."""
+    wanted = set(map(normalise, added))
+    if clashes := [name for name in taken if normalise(name) in wanted]:
+        raise InputError(
+            f"There is already a column {listed(clashes)}. Set `prefix` to name the new ones otherwise: "
+            "--prefix model_ gives model_score and model_prediction."
+        )
+
+
+def score_rows(trained: Trained, rows: pd.DataFrame, prefix: str) -> tuple[pd.DataFrame, Counter[str]]:
+    """The new columns, on the index of `rows`, and how many rows each remark for the user applies to."""
+    model, schema, _ = trained
+    classes = schema.label.classes
+    class_columns = [f"{prefix}score_{name}" for name in classes] if len(classes) > 2 else []
+    require_free_names([f"{prefix}score", f"{prefix}prediction", *class_columns], rows.columns)
+
+    # Whole columns at once, so that all of a column's cells settle which mark it uses for decimals.
+    compact = schema.compact(rows)
+    groups = _known_groups(schema.grouping, rows) if model.needs_groups else np.full(len(rows), NO_GROUP)
+    scores = np.empty((len(rows), len(class_columns) or 1), np.float64 if model.dtype == torch.float64 else np.float32)
+    class_ids = np.empty(len(rows), dtype=np.int64)
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        chunk = slice(start, start + _CHUNK_ROWS)
+        x = torch.from_numpy(schema.expand(compact[chunk]))
+        logits = model.clean_logits(x.to(model.device).to(model.dtype))
+        if not logits.isfinite().all():
+            raise InputError("The network gave NaN or infinite logits. Look for extreme values, or train it again.")
+        scores[chunk] = probabilities(logits).reshape(len(logits), -1).cpu().numpy()
+        class_ids[chunk] = model.decide(logits, torch.from_numpy(groups[chunk]).to(model.device)).cpu().numpy()
+
+    added = {f"{prefix}score": scores.max(axis=1), f"{prefix}prediction": _typed(classes).take(class_ids)}
+    added |= dict(zip(class_columns, scores.T, strict=False))
+    remarks = Counter(
+        {
+            f"Rows whose {column.name!r} was rare or absent in training": int((codes < 0).sum())
+            for column, codes in zip(schema.features, compact.T, strict=True)
+            if isinstance(column, CategoricalColumn)
+        }
+    )
+    if model.needs_groups:
+        remarks["Rows in no known group, which take the shared threshold"] = int((groups == NO_GROUP).sum())
+    return pd.DataFrame(added, index=rows.index), +remarks
+
+
+def _typed(classes: Sequence[str]) -> pd.Index:
+    """The schema spells classes as text, and "1" would compare unequal to a label of 1."""
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in classes):
+        return pd.Index([int(name) for name in classes])
+    if set(classes) == {"False", "True"}:
+        return pd.Index([name == "True" for name in classes])
+    return pd.Index(classes)
+
+
+def _known_groups(grouping: Grouping, rows: pd.DataFrame) -> NDArray[np.int64]:
+    """Group ids. Unlike in training, a group that the model never saw is no error: it gets NO_GROUP."""
+    present = set(map(normalise, rows.columns))
+    if absent := [name for name in grouping.columns if normalise(name) not in present]:
+        raise InputError(f"This model has a threshold per group, so it needs the column {listed(absent)}. Add it.")
+    ids = {tuple(map(value_key, member)): index for index, member in enumerate(grouping.members)}
+    parts = [sensitive_values(rows, column, grouping.cuts) for column in grouping.columns]
+    combined, first_rows = combinations(parts)
+    keys = [np.array([*part.keys, ""], dtype=object)[part.codes[first_rows]] for part in parts]
+    return np.array([ids.get(member, NO_GROUP) for member in zip(*keys, strict=True)], dtype=np.int64)[combined]

@@ -1,0 +1,124 @@
+"""The output formats. `render` does the slow part, in any process; `open` appends its results to one file."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lightning_fair.errors import InputError
+from lightning_fair.tables import parquet
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+#: What a spreadsheet takes for the start of a formula.
+_FORMULA_START = r"\s*[=+\-@]"
+#: A signed number or amount in any local style, or dashes for "no value". None can name a function or a cell.
+_HARMLESS = r"\s*(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)\s*"
+
+
+def _as_plain_text(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "biufM":
+        return cells
+    text = cells.astype("string")
+    formulas = text.str.match(_FORMULA_START, na=False)
+    if not formulas.any():
+        return text
+    return text.mask(formulas & ~text.str.fullmatch(_HARMLESS, na=False), "'" + text)
+
+
+@dataclass(frozen=True)
+class Delimited:
+    separator: str
+    verbatim: bool
+
+    def render(self, part: pd.DataFrame) -> tuple[str, str]:
+        """The header line, and the lines of the rows."""
+        if not self.verbatim:
+            names = _as_plain_text(pd.Series(part.columns.map(str)))
+            part = pd.concat([_as_plain_text(cells) for _, cells in part.items()], axis=1).set_axis(names, axis=1)
+        return self._lines(part.head(0), header=True), self._lines(part, header=False)
+
+    def _lines(self, part: pd.DataFrame, header: bool) -> str:
+        options: dict[str, Any] = {"sep": self.separator, "index": False, "header": header, "lineterminator": "\n"}
+        lines = part.to_csv(None, **options)
+        # Older Pythons leave a cell with a lone carriage return unquoted, which would split its row in two.
+        return part.to_csv(None, quoting=csv.QUOTE_ALL, **options) if "\r" in lines else lines
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[Callable[[Any], None]]:
+        with path.open("wb") as file:
+
+            def append(rendered: tuple[str, str]) -> None:
+                file.writelines(text.encode() for text in (rendered[1:] if file.tell() else rendered))
+
+            yield append
+
+
+class Parquet:
+    def __init__(self) -> None:
+        try:
+            import pyarrow.parquet  # noqa: F401
+        except ImportError as error:
+            raise InputError("Writing Parquet needs an extra: pip install 'lightning_fair[parquet]'.") from error
+
+    def render(self, part: pd.DataFrame) -> Any:
+        import pyarrow
+
+        def column(cells: pd.Series) -> Any:
+            try:
+                return pyarrow.array(cells, from_pandas=True)
+            # A spreadsheet's column can mix numbers with text, and Parquet's cannot.
+            except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError):
+                return pyarrow.array(cells.astype("string"), from_pandas=True)
+
+        if len(repeated := part.columns[part.columns.duplicated()]):
+            raise InputError(f"Parquet cannot hold two columns named {repeated[0]!r}. Rename one, or write CSV.")
+        return pyarrow.table({str(name): column(cells) for name, cells in part.items()})
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[Callable[[Any], None]]:
+        import pyarrow.parquet
+
+        writer: Any = None
+
+        def widen(schema: Any) -> None:
+            """Start again with wider types, as when a column is all null in one file and holds text in the next."""
+            nonlocal writer
+            earlier = path.with_suffix(".narrow.part")
+            with ExitStack() as stack:
+                batches = []
+                if writer:
+                    writer.close()
+                    stack.callback(path.replace(earlier).unlink)
+                    batches = stack.enter_context(pyarrow.parquet.ParquetFile(earlier, pre_buffer=False)).iter_batches()
+                writer = pyarrow.parquet.ParquetWriter(path, schema)
+                for batch in batches:
+                    writer.write_batch(batch.cast(schema))
+
+        def append(table: Any) -> None:
+            try:
+                schemas = [writer.schema, table.schema] if writer else [table.schema]
+                schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
+                if not writer or schema != writer.schema:
+                    widen(schema)
+                writer.write_table(table.cast(schema))
+            except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError) as error:
+                raise InputError(f"The input files differ in a column's type, so write CSV. {error}") from error
+
+        try:
+            yield append
+        finally:
+            if writer:
+                writer.close()
+
+
+def format_for(output: Path, verbatim: bool) -> Delimited | Parquet:
+    suffix = output.suffix.lower()
+    if suffix in parquet.SUFFIXES:
+        return Parquet()
+    if suffix not in _SEPARATORS:
+        raise InputError(f"The output must be a .csv, .tsv or .parquet file, not {output}.")
+    return Delimited(_SEPARATORS[suffix], verbatim)

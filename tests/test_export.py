@@ -1,0 +1,224 @@
+import json
+import subprocess
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from pytorch_lightning import Trainer
+from torch import nn
+
+from lightning_fair import InputError, RobustModule
+from lightning_fair.cli import main
+from lightning_fair.datamodules import TabularDataModule
+from lightning_fair.export import export_onnx
+from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
+from lightning_fair.prediction import predict
+
+pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no)", "ignore:.*does not have many workers")
+
+TOWNS = ["Große Straße", "Orléans", "St. Paul (MN)", "NA", "7", "-0.25", "Co.", "a|b", "İzmir", "0", None]
+RESPELLED = [
+    *["  große   STRAßE ", "GROSSE STRASSE", unicodedata.normalize("NFD", "ORLÉANS"), "st. paul\xa0(mn).", "na"],
+    *["007", "+7.00", "70", "-.250", "0.25", "-0.0", "co", "a", "İZMIR", "\ufeffOrléans", " N/A ", "?", "?.", "Oslo"],
+]
+
+#: Feeds each model as its metadata says, whole, one row and no rows, with nothing but onnxruntime and NumPy.
+CONSUMER = """
+import json, sys
+import numpy as np, onnxruntime
+
+columns, answers = json.load(sys.stdin), {}
+for path in sys.argv[1:]:
+    session = onnxruntime.InferenceSession(path)
+    feed = {
+        one["name"]: np.array(columns[one["name"]], float) if one["type"] == "float64"
+        else np.array(["" if cell is None else str(cell) for cell in columns[one["name"]]], object)
+        for one in json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    }
+    names = [output.name for output in session.get_outputs()]
+    runs = [session.run(None, {name: cells[:rows] for name, cells in feed.items()}) for rows in (None, 1, 0)]
+    answers[path] = [{name: values.tolist() for name, values in zip(names, run)} for run in runs]
+assert not {"torch", "lightning_fair", "pandas", "onnx"} & sys.modules.keys()
+json.dump(answers, sys.stdout)
+"""
+
+
+def people(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    income, town = rng.normal(0, 1, rows), rng.integers(len(TOWNS), size=rows)
+    merit = income + town / 5 - 1 + rng.normal(0, 0.3, rows)
+    return pd.DataFrame(
+        {
+            # Float32 could not tell these apart.
+            "income (€)": np.where(rng.random(rows) < 0.1, np.nan, 1e10 + income),
+            "town": np.array(TOWNS, dtype=object)[town],
+            "x": rng.normal(size=rows),
+            "age": rng.integers(20, 30, rows),
+            "zone": rng.integers(1, 4, rows),
+            "sex": rng.choice(["Female", "Male"], rows),
+            "hired": np.where(merit > 0, "Yes", "No"),
+            "band": np.array(["low", "mid", "top"])[np.digitize(merit, [-0.5, 0.5])],
+        }
+    )
+
+
+def new_rows():
+    rows = people(300, 1).astype({"age": float})
+    rows.loc[: len(RESPELLED) - 1, "town"] = RESPELLED
+    rows.loc[::5, "sex"], rows.loc[1::7, "sex"], rows.loc[2::9, "sex"] = " FEMALE", None, "Other"
+    rows.loc[::11, ["age", "x"]], rows.loc[::13, "zone"] = np.nan, 9
+    return rows
+
+
+class Own(nn.Module):
+    def __init__(self):
+        super().__init__()
+        width = 2 + len(TOWNS) + 1
+        self.layers = nn.Sequential(nn.Linear(width, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(), nn.Linear(8, 2))
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds=None, **data):
+    torch.manual_seed(0)
+    data = {"features": ["income (€)", "town", "x"], "batch_size": 64, "verbose": False} | data
+    model = RobustModule(network, adversary=None, lr=0.03)
+    trainer = Trainer(
+        max_epochs=2,
+        accelerator="cpu",
+        precision=precision,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+    )
+    trainer.fit(model, TabularDataModule(people(800), label, sensitive, **data))
+    if thresholds == "per_group":
+        model.thresholds = [*np.linspace(-2, 2, model.layout.groups).tolist(), 0.3]
+    elif thresholds:
+        model.thresholds = thresholds
+    return model
+
+
+CASES = {
+    "affine_float64_shared_threshold": lambda: fit(Affine(), precision="64-true", thresholds=[0.7]),
+    "softplus_float64_sensitive_features": lambda: fit(
+        MLP([8], "softplus"),
+        sensitive=["age", "zone"],
+        precision="64-true",
+        thresholds="per_group",
+        cuts={"age": [25]},
+        features=["x", "age", "zone"],
+        categorical=["age"],
+    ),
+    "resnet_three_classes": lambda: fit(ResNet(8, 1), "band"),
+    "embedded_per_group": lambda: fit(
+        EmbeddedMLP([8], dropout=0.2), sensitive=["sex", "age"], thresholds="per_group", cuts={"age": [23, 26]}
+    ),
+    "own_module": lambda: fit(Own()).train(),
+}
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Each case's model, file, and answers from a process of its own."""
+    folder = tmp_path_factory.mktemp("exported")
+    models = {name: make() for name, make in CASES.items()}
+    paths = {name: folder / f"{name}.onnx" for name in CASES}
+    for name, model in models.items():
+        if name == "embedded_per_group":
+            model.trainer.save_checkpoint(checkpoint := tmp_path_factory.mktemp("run") / "last.ckpt")
+            assert main(["export", f"--ckpt_path={checkpoint}", f"--output={paths[name]}"]) == 0
+        else:
+            export_onnx(model, paths[name])
+    assert set(folder.iterdir()) == set(paths.values())
+    columns = new_rows().to_json(orient="columns", double_precision=15)
+    columns = json.dumps({name: list(cells.values()) for name, cells in json.loads(columns).items()})
+    consumer = subprocess.run(
+        [sys.executable, "-c", CONSUMER, *paths.values()], input=columns.encode(), stdout=subprocess.PIPE, check=True
+    )
+    answers = json.loads(consumer.stdout)
+    return {name: (models[name], paths[name], answers[str(paths[name])]) for name in CASES}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_onnxruntime_alone_gives_the_answers_of_predict(exported, case):
+    model, _, (whole, one_row, no_rows) = exported[case]
+    expected = predict(model, new_rows())
+    assert expected.prediction.nunique() == len(model.schema.label.classes)
+    assert whole["prediction"] == expected.prediction.tolist()
+    np.testing.assert_allclose(whole["score"], expected.score, atol=1e-5)
+    assert (one_row["prediction"], no_rows["prediction"]) == (whole["prediction"][:1], [])
+    if case == "resnet_three_classes":
+        np.testing.assert_allclose(whole["class_scores"], expected.filter(like="score_"), atol=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_file_holds_no_paths(exported, case):
+    content = exported[case][1].read_bytes()
+    for trace in (str(Path(__file__).parent), sys.prefix, "site-packages", '.py"', "stack_trace"):
+        assert trace.encode() not in content
+
+
+def metadata(path):
+    stored = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
+    return {key: json.loads(value) for key, value in stored.items()}
+
+
+def test_the_metadata_gives_the_decision_rule(exported):
+    _, path, (whole, *_) = exported["embedded_per_group"]
+    described, rows = metadata(path), new_rows()
+    assert [one["name"] for one in described["inputs"]] == ["income (€)", "town", "x", "sex", "age"]
+    assert described["classes"] == ["No", "Yes"]
+    chosen = (rows.sex == "Male") & (rows.age >= 26)
+    above = np.array(whole["score"])[chosen] > described["group_thresholds"]["Male & age >= 26"]
+    np.testing.assert_array_equal(above, np.array(whole["prediction"])[chosen] == "Yes")
+
+
+def test_float64_is_kept_where_onnxruntime_has_the_operators(exported):
+    model, path, (whole, *_) = exported["affine_float64_shared_threshold"]
+    assert metadata(path)["precision"] == "float64"
+    np.testing.assert_allclose(whole["score"], predict(model, new_rows()).score, atol=1e-12)
+    assert exported["softplus_float64_sensitive_features"][0].dtype == torch.float64
+    assert exported["own_module"][0].training
+
+
+def test_an_infinite_number_gets_no_decision(exported):
+    session = onnxruntime.InferenceSession(exported["resnet_three_classes"][1])
+    feed = {"income (€)": np.array([1e10, np.inf]), "town": np.array(["7", "7"], object), "x": np.zeros(2)}
+    score, prediction, _ = session.run(None, feed)
+    assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, True]
+
+
+class Branching(nn.Linear):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+class Drifting(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + np.random.default_rng().normal(0, 0.5)
+
+
+@pytest.mark.parametrize(("network", "cause"), [(Branching, "cannot be written as ONNX"), (Drifting, "other scores")])
+def test_a_network_that_onnx_cannot_repeat_is_refused(tmp_path, network, cause):
+    with pytest.raises(InputError, match=cause):
+        export_onnx(fit(network(1, 1), features=["x"]), tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_checkpoint_is_not_written_over(tmp_path):
+    fit(Affine()).trainer.save_checkpoint(checkpoint := tmp_path / "model.onnx")
+    with pytest.raises(InputError, match="also an input"):
+        export_onnx(checkpoint, checkpoint)
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert main(["export", "--ckpt_path=last.ckpt", "--output=model.onnx"]) == 2
+    assert "pip install 'lightning_fair[onnx]'" in capsys.readouterr().err

@@ -1,0 +1,291 @@
+import csv
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from pytorch_lightning import Trainer
+from torch.utils.data import DataLoader, TensorDataset
+
+from lightning_fair import InputError, RobustModule
+from lightning_fair.cli import main
+from lightning_fair.datamodules import TabularDataModule
+from lightning_fair.prediction import predict, predict_file
+
+pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no)", "ignore:.*does not have many workers")
+
+
+def people(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    income, job = rng.normal(50, 10, rows).round(1), rng.choice(["clerk", "nurse"], rows)
+    merit = income + 8 * (job == "nurse") + rng.normal(0, 4, rows)
+    return pd.DataFrame(
+        {
+            "income": income,
+            "job": job,
+            "sex": rng.choice(["Female", "Male"], rows),
+            "loan": np.where(merit > 54, "Approved", "Declined"),
+            "band": np.array(["low", "mid", "top"])[np.digitize(merit, [48, 60])],
+            "flag": (merit > 54).astype(int),
+        }
+    )
+
+
+def fit(path, label, positive=None, loader=None, **settings):
+    torch.manual_seed(0)
+    model = RobustModule(adversary=None, lr=0.1, **settings)
+    trainer = Trainer(
+        max_epochs=3, accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False
+    )
+    data = TabularDataModule(people(600), label, "sex", positive, ["income", "job"], batch_size=50, verbose=False)
+    trainer.fit(model, loader or data)
+    trainer.save_checkpoint(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return fit(tmp_path_factory.mktemp("model") / "last.ckpt", "loan", "Approved")
+
+
+@pytest.fixture
+def model(checkpoint):
+    return RobustModule.load_from_checkpoint(checkpoint)
+
+
+@pytest.fixture
+def run(checkpoint):
+    return lambda table, output, *more: main(
+        ["predict", f"--ckpt_path={checkpoint}", f"--input={table}", f"--output={output}", *more]
+    )
+
+
+def logits_by_hand(model, rows):
+    income = model.schema.features[0]
+    scaled = (rows.income.astype(float).fillna(income.fill) - income.center) / income.scale
+    x = np.column_stack([scaled, rows.job == "clerk", rows.job == "nurse"]).astype(float)
+    weights = {name.rpartition(".")[2]: values.numpy() for name, values in model.state_dict().items()}
+    return (x @ weights["K"] + weights["b"]).squeeze()
+
+
+def cells(path, separator=","):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, delimiter=separator))
+
+
+def test_scores_equal_the_formula_with_gaps_and_unseen_categories(model):
+    rows = people(5000, 1)[["job", "income"]].set_axis(np.arange(5000) // 2)
+    rows.iloc[:3, 0], rows.iloc[2:5, 1] = ["pilot", None, None], np.nan
+    before = rows.copy()
+    with pytest.warns(UserWarning, match="'job' was rare or absent in training: 3"):
+        scored = predict(model, rows)
+    logits = logits_by_hand(model, rows)
+    np.testing.assert_allclose(scored.score, 1 / (1 + np.exp(-logits)), atol=1e-6)
+    assert scored.prediction.tolist() == np.where(logits > 0, "Approved", "Declined").tolist()
+    pd.testing.assert_frame_equal(scored[["job", "income"]], before)
+    pd.testing.assert_frame_equal(rows, before)
+
+
+def test_a_model_in_training_mode_answers_the_same_twice(model):
+    model.network = torch.nn.Sequential(torch.nn.Dropout(), model.network)
+    rows = people(50)
+    pd.testing.assert_frame_equal(predict(model.train(), rows), predict(model, rows), check_exact=True)
+    assert model.training
+
+
+def test_cells_and_header_stay_as_written(run, tmp_path):
+    text = 'id,JOB ,note,Income,note\n007,Nurse ,"a,\n""b""",70.50,TRUE\n1e3,clerk,NA,,é\n'
+    (table := tmp_path / "rows.csv").write_text(text, encoding="utf-8")
+    assert run(table, tmp_path / "a.csv") == run(table, tmp_path / "b.tsv") == 0
+    written = cells(tmp_path / "a.csv")
+    assert [row[:-2] for row in written] == cells(table)
+    assert [row[-1] for row in written] == ["prediction", "Approved", "Declined"]
+    assert cells(tmp_path / "b.tsv", "\t") == written
+
+
+def test_every_format_gives_the_same_scores(model, run, tmp_path):
+    rows = people(20, 1)[["job", "income"]]
+    rows.to_excel(tmp_path / "rows.xlsx", index=False)
+    rows.astype({"job": "category"}).to_parquet(tmp_path / "rows.parquet")
+    rows.to_csv(tmp_path / "rows.tsv", sep="\t", index=False)
+    (tmp_path / "rows.csv").write_text("Anträge\n" + rows.to_csv(sep=";", decimal=",", index=False), "cp1252")
+    for suffix in ("xlsx", "parquet", "tsv", "csv"):
+        for output, read in (("out.parquet", pd.read_parquet), ("out.csv", pd.read_csv)):
+            assert run(tmp_path / f"rows.{suffix}", tmp_path / output, "--encoding=cp1252") == 0
+            np.testing.assert_allclose(read(tmp_path / output).score, predict(model, rows).score, rtol=1e-6)
+
+
+def test_formulas_become_text_and_numbers_stay_numbers(model, tmp_path):
+    formulas = ["=1+1", " =A1", "@SUM(A1)", "+A1", "-2+3", "-E5", "\t=1"]
+    harmless = ["-3", "-1,5", "+2.5e-3", "-4%", "-", "a=b", "a\r=1", ""]
+    rows = pd.DataFrame({"=note": formulas + harmless, "job": "clerk", "income": -1.5})
+    predict_file(model, rows, tmp_path / "safe.csv")
+    predict_file(model, rows, tmp_path / "exact.csv", verbatim=True)
+    predict_file(model, rows, tmp_path / "exact.parquet")
+    safe = cells(tmp_path / "safe.csv")
+    assert [row[0] for row in safe] == ["'" + cell for cell in ["=note", *formulas]] + harmless
+    assert safe[1][2] == "-1.5"
+    assert [row[0] for row in cells(tmp_path / "exact.csv")[1:]] == formulas + harmless
+    assert pd.read_parquet(tmp_path / "exact.parquet")["=note"].tolist() == formulas + harmless
+
+
+def test_an_existing_score_column_needs_a_prefix(model):
+    rows = people(3).assign(Score=700)
+    with pytest.raises(InputError, match=r"already a column 'Score'.*--prefix"):
+        predict(model, rows)
+    assert list(predict(model, rows, prefix="model_"))[-3:] == ["Score", "model_score", "model_prediction"]
+
+
+def test_more_than_two_classes(tmp_path):
+    model = RobustModule.load_from_checkpoint(fit(tmp_path / "bands.ckpt", "band"))
+    rows = people(200, 1)
+    scored, odds = predict(model, rows), np.exp(logits_by_hand(model, rows))
+    expected = odds / odds.sum(1, keepdims=True)
+    np.testing.assert_allclose(scored[["score_low", "score_mid", "score_top"]], expected, atol=1e-6)
+    np.testing.assert_allclose(scored.score, expected.max(1), atol=1e-6)
+    assert scored.prediction.tolist() == np.array(["low", "mid", "top"])[expected.argmax(1)].tolist()
+
+
+def test_number_labels_stay_whole_numbers_beside_an_empty_row(tmp_path):
+    path = fit(tmp_path / "flags.ckpt", "flag")
+    (table := tmp_path / "rows.csv").write_text("income,job\n90,nurse\n,\n10,clerk\n   \n")
+    with pytest.warns(UserWarning, match="kept but not scored: 1"):
+        predict_file(path, table, tmp_path / "out.csv")
+    assert [row[-1] for row in cells(tmp_path / "out.csv")] == ["prediction", "1", "", "0"]
+    assert predict(path, pd.DataFrame({"income": [90, 10], "job": "clerk"})).prediction.tolist() == [1, 0]
+
+
+def test_missing_and_unseen_groups_take_the_shared_threshold(model):
+    model.thresholds = [-1.0, 2.0, 0.5]
+    rows = people(400, 1).assign(sex=[" female", "Male", None, "Other"] * 100)
+    with pytest.warns(UserWarning, match="shared threshold: 200"):
+        approved = predict(model, rows).prediction == "Approved"
+    np.testing.assert_array_equal(approved, logits_by_hand(model, rows) > np.tile([-1, 2, 0.5, 0.5], 100))
+    assert predict(model, rows.head(0)).empty
+    with pytest.raises(InputError, match=r"threshold per group.*'sex'"):
+        predict(model, rows.drop(columns="sex"))
+
+
+def test_an_empty_frame_gives_the_columns_alone(model, tmp_path):
+    assert predict_file(model, people(0)[["job", "income"]], tmp_path / "out.csv") == 0
+    assert cells(tmp_path / "out.csv") == [["job", "income", "score", "prediction"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("income,job\n50,clerk\nabout 141,nurse\n", "'income' of rows.csv, data row 2: 'about 141'"),
+        ("income,other\n50,clerk\n", "no column 'job'"),
+        ("", "is empty"),
+    ],
+)
+def test_bad_input_names_its_cause_and_keeps_the_earlier_output(run, tmp_path, capsys, text, cause):
+    (table := tmp_path / "rows.csv").write_text(text)
+    (output := tmp_path / "out.csv").write_text("earlier")
+    assert run(table, output) == 2
+    assert cause in capsys.readouterr().err
+    assert output.read_text() == "earlier"
+    assert set(tmp_path.iterdir()) == {table, output}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Partitioned files that differ in column order and types, as files from separate jobs do."""
+    rows = people(300, 1).assign(id=np.arange(300) + 2**60, note=[None] * 100 + ["seen"] * 200)
+    for number, names in enumerate([["id", "income", "note"], ["note", "id", "income"], ["id", "income", "note"]]):
+        (part := tmp_path / "rows" / f"day={number}" / "job=nurse").mkdir(parents=True)
+        table = pa.table(rows[100 * number : 100 * number + 100][names].astype(object).to_dict("list"))
+        if number == 0:
+            table = table.set_column(2, "note", pa.nulls(100))
+        pq.write_table(table, part / "part.parquet")
+    return tmp_path / "rows", rows.assign(job="nurse")
+
+
+def test_two_processes_score_each_row_of_a_folder_once_and_in_order(model, run, folder, tmp_path):
+    path, rows = folder
+    assert run(path, tmp_path / "one.csv") == run(path, tmp_path / "two.csv", "--devices=2") == 0
+    assert run(path, tmp_path / "two.parquet", "--devices=2") == 0
+    assert (tmp_path / "one.csv").read_bytes() == (tmp_path / "two.csv").read_bytes()
+    for scored in (pd.read_csv(tmp_path / "two.csv"), pd.read_parquet(tmp_path / "two.parquet"), predict(model, path)):
+        assert scored.id.tolist() == rows.id.tolist()
+        assert scored.note.isna().tolist() == rows.note.isna().tolist()
+        np.testing.assert_allclose(scored.score, 1 / (1 + np.exp(-logits_by_hand(model, rows))), atol=1e-6)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_files_with_other_columns_are_refused(model, folder):
+    people(5).to_parquet(folder[0] / "late.parquet")
+    with pytest.raises(InputError, match=r"late\.parquet and the files before it differ"):
+        predict(model, folder[0])
+
+
+def test_no_input_is_written_over(checkpoint, folder, tmp_path):
+    people(5).to_csv(table := tmp_path / "rows.csv")
+    (named_like_a_table := tmp_path / "model.csv").write_bytes(checkpoint.read_bytes())
+    for source, output, cause in [
+        (table, table, "also an input"),
+        (table, named_like_a_table, "also an input"),
+        (table, checkpoint, r"must be a \.csv"),
+        (folder[0], folder[0] / "new" / "out.parquet", "inside the input folder"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            predict_file(named_like_a_table, source, output)
+    assert named_like_a_table.read_bytes() == checkpoint.read_bytes()
+
+
+def test_checkpoints_that_cannot_score_raw_rows(tmp_path):
+    ids = torch.arange(8) % 2
+    plain = fit(tmp_path / "plain.ckpt", "flag", loader=DataLoader(TensorDataset(torch.randn(8, 2), ids, ids), 4))
+    with pytest.raises(InputError, match="no column schema"):
+        predict(plain, people(3))
+    own = fit(tmp_path / "own.ckpt", "flag", network=torch.nn.Linear(3, 1))
+    with pytest.raises(InputError, match=r"load_from_checkpoint\(path, network="):
+        predict(own, people(3))
+    assert len(predict(RobustModule.load_from_checkpoint(own, network=torch.nn.Linear(3, 1)), people(3))) == 3
+
+
+DIES_ON_THIRD_FILE = """
+import os, signal
+from lightning_fair import RobustModule
+
+class Doomed(RobustModule):
+    calls = 0
+
+    def clean_logits(self, x):
+        self.calls += 1
+        if self.calls == 3:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().clean_logits(x)
+"""
+
+
+def test_a_kill_part_way_keeps_the_earlier_output(checkpoint, folder, tmp_path):
+    """The model's class lies in the working folder, which `python -P` keeps off the import path."""
+    (tmp_path / "doomed.py").write_text(DIES_ON_THIRD_FILE)
+    stored = torch.load(checkpoint, weights_only=True)
+    stored["lightning_fair"]["config"]["model"]["class_path"] = "doomed.Doomed"
+    torch.save(stored, tmp_path / "doomed.ckpt")
+    (output := tmp_path / "out.csv").write_text("earlier")
+    arguments = ["predict", "--ckpt_path=doomed.ckpt", "--input=rows", "--output=out.csv"]
+    killed = subprocess.run([sys.executable, "-P", "-m", "lightning_fair", *arguments], cwd=tmp_path)
+    assert killed.returncode == -signal.SIGKILL
+    assert output.read_text() == "earlier"
+    (scratch,) = tmp_path.glob(".out.csv.*.part")
+    assert scratch.stat().st_size > 0
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import contextlib, sys; from lightning_fair.cli import main\n"
+        "for verb in ('predict', 'export'):\n"
+        "    with contextlib.suppress(SystemExit): main([verb, '--help'])\n"
+        "print({'torch', 'pandas'} & sys.modules.keys())"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "--devices" in shown
+    assert shown.endswith("set()\n")
