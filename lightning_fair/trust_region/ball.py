@@ -1,5 +1,6 @@
 """Row-wise geometry of the Euclidean ball."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,10 +23,14 @@ def project(rows: Tensor, radius: Tensor) -> Tensor:
 
 def radius_column(radius: Tensor | float, like: Tensor) -> Tensor:
     """One checked radius per row of `like`, as `[B, 1]`."""
+    if not like.is_floating_point():
+        raise InputError(f"Rows must be floating point to be moved within a radius, not {like.dtype}.")
     rows = like.shape[0]
     if not isinstance(radius, Tensor):
+        if isinstance(radius, (np.ndarray, list, tuple)):
+            return radius_column(torch.from_numpy(np.array(radius, dtype=np.float64)), like)
         require_between("radius", radius, 0)
-        return like.new_full((rows, 1), radius)
+        return like.new_full((rows, 1), float(radius))
     if radius.numel() not in (1, rows):
         raise InputError(f"radius has {radius.numel()} values for {rows} rows. Give one, or one per row.")
     # Looking at values that are on an accelerator would stall it on every batch.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from lightning_fair.errors import require_between
 from lightning_fair.trust_region.ball import lengths, project, radius_column
 from lightning_fair.trust_region.exact import solve_in_eigenbasis
 
@@ -26,16 +27,18 @@ def solve_lanczos(
     Returns:
         The step, `[B, D]`.
     """
+    require_between("steps", steps, 1)
     rows, size = gradient.shape
     steps = min(steps, size)
     radius = radius_column(radius, gradient)
-    slope = lengths(gradient)
-    vector = gradient / slope
+    slope = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
     # A row with no gradient may still have curvature to use. Any fixed, generic start will find it.
-    stationary = slope <= torch.finfo(slope.dtype).tiny ** 0.5
+    stationary = slope == 0
     generic = torch.arange(1, size + 1, device=slope.device).sin().to(slope.dtype)
+    vector = gradient / (slope + stationary)
     vector.addcmul_(stationary.to(slope.dtype), generic / lengths(generic))
 
+    noise = torch.finfo(slope.dtype).eps ** 0.5
     basis = [vector]
     tridiagonal = gradient.new_zeros(rows, steps, steps)
     for index in range(steps):
@@ -45,10 +48,13 @@ def solve_lanczos(
         if index + 1 == steps:
             break
         residual = torch.addcmul(product, vector, diagonal, value=-1)
-        # Against every vector so far: what is left of an exhausted subspace is rounding error along them.
-        for earlier in basis:
+        # Against every vector so far, since rounding errors along them grow with each step.
+        for earlier in reversed(basis) if index else ():
             residual.addcmul_(earlier, (residual * earlier).sum(1, keepdim=True), value=-1)
-        length = lengths(residual)
+        # What is left of an exhausted subspace is rounding error, and no new direction. An infinite length makes
+        # its vector 0 here, and its matrix entry 0 below.
+        length = torch.linalg.vector_norm(residual, dim=1, keepdim=True)
+        length.masked_fill_(length <= torch.linalg.vector_norm(product, dim=1, keepdim=True).mul_(noise), torch.inf)
         # `eigh` reads the lower triangle only.
         tridiagonal[:, index + 1, index] = length[:, 0]
         vector = residual.div_(length)
