@@ -19,6 +19,9 @@ def logits_of(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     # hessQuik returns (value, gradient, Hessian).
     logits = output[0] if isinstance(output, tuple) else output
     if not isinstance(logits, Tensor) or logits.ndim not in (1, 2) or logits.shape[0] != x.shape[0]:
+        if isinstance(logits, Tensor) and logits.ndim < 2 and len(x) == 1:
+            # A network that ends in `squeeze()` loses the batch axis of a single row.
+            return logits.reshape(1, -1).squeeze(-1)
         found = f"shape {list(logits.shape)}" if isinstance(logits, Tensor) else f"type {type(logits).__name__}"
         raise InputError(
             f"The network's output has {found} for {len(x)} rows. It must be logits of shape [B] or [B, 1] "
