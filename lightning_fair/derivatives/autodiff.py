@@ -8,6 +8,10 @@ from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import class_count, logits_of, require_labels
 
 
+class NoGradientError(InputError):
+    """Autograd finds no path from the rows to the loss."""
+
+
 def derivative(output: Tensor, wrt: Tensor, weights: Tensor, create_graph: bool = False) -> Tensor:
     """`weights . d output / d wrt`, which is 0 if they are unrelated. No parameter's `.grad` is touched."""
     if not output.requires_grad:
@@ -21,7 +25,8 @@ class AutodiffObjective(Objective):
     _labels_checked = False
 
     def value(self, z: Tensor | None = None) -> Tensor:
-        return self.score(self._logits(self.moved(z)))
+        # A copy, so that a network may change its input in place.
+        return self.score(self._logits(self.x.clone() if z is None else self.moved(z)))
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
         _, value, gradient = self._differentiate(z)
@@ -47,19 +52,26 @@ class AutodiffObjective(Objective):
 
     def _logits(self, rows: Tensor) -> Tensor:
         logits = logits_of(self.network, rows)
+        self._require_labels_once(logits)
+        # A model that only votes may answer in integers.
+        return logits if logits.is_floating_point() else logits.to(rows.dtype)
+
+    def _require_labels_once(self, logits: Tensor) -> None:
         if not self._labels_checked:
-            require_labels(self.y, len(rows), class_count(logits))
+            require_labels(self.y, len(logits), class_count(logits))
             self._labels_checked = True
-        return logits
 
     def _differentiate(self, z: Tensor | None, create_graph: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         rows = self.moved(z).detach().requires_grad_()
         with torch.enable_grad():
-            # A copy, so that a network may change its input in place.
             value = self.score(self._logits(rows.clone()))
-            if not value.requires_grad:
-                raise InputError("The network's output has no gradient. Attack it with BlackBox instead.")
-            return rows, value.detach(), derivative(value, rows, torch.ones_like(value), create_graph)
+            gradient = None
+            if value.requires_grad:
+                weights = torch.ones_like(value)
+                (gradient,) = torch.autograd.grad(value, rows, weights, create_graph=create_graph, allow_unused=True)
+        if gradient is None:
+            raise NoGradientError("The network's output has no gradient in its input. Attack it with BlackBox instead.")
+        return rows, value.detach(), gradient
 
     def _in_region(self, gradient: Tensor) -> Tensor:
         # A kink such as sqrt(0) gives a non-finite slope, which must not become the attack.

@@ -15,6 +15,7 @@ from lightning_fair.derivatives.layers import Layer
 from lightning_fair.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
+from lightning_fair.networks.stack import split_rows
 from lightning_fair.regions import Basis
 
 # Narrowing costs about as much as one pass of the first layer, and must save more than that.
@@ -105,7 +106,7 @@ class ChainObjective(Objective):
         return narrow, lambda z: (self._blocks(z) @ axes.mT).flatten(0, -2)
 
     def _blocks(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(0, (*self._copies, -1)) if self._copies else rows
+        return split_rows(rows, self._copies[0]) if self._copies else rows
 
     def _forward(self, z: Tensor | None) -> _Pass:
         if self._clean_first is None:

@@ -1,30 +1,42 @@
 """Derivatives from hessQuik's closed forms."""
 
+from typing import Any
+
 import torch
 from hessQuik.activations import hessQuikActivationFunction
-from hessQuik.layers import hessQuikLayer, quadraticLayer, resnetLayer, singleLayer
+from hessQuik.layers import quadraticLayer, resnetLayer, singleLayer
 from hessQuik.networks import NN
 from torch import Tensor, nn
 
 from lightning_fair.derivatives.autodiff import AutodiffObjective, derivative
+from lightning_fair.derivatives.layers import is_intercepted
 from lightning_fair.derivatives.objective import Expansion
-from lightning_fair.networks.logits import class_count, require_labels
 
 
 def hessquik_is_right(network: nn.Module) -> bool:
     """Whether this is a hessQuik network, and not one of those that hessQuik silently gets wrong."""
-    if type(network).forward is not NN.forward and type(network) not in (singleLayer, resnetLayer):
+    if not isinstance(network, NN | singleLayer | resnetLayer):
         return False
     parts = [part for _, part in network.named_modules(remove_duplicate=False)]
+    if not all(map(_is_stock, parts)):
+        return False
     activations = [part for part in parts if isinstance(part, hessQuikActivationFunction)]
-    layers = [part for part in parts if isinstance(part, hessQuikLayer)]
     return (
         # An activation remembers only its latest input, so two layers cannot share one.
         len(set(activations)) == len(activations)
         # A quadratic layer is right only at the end.
-        and all(type(layer) in (singleLayer, resnetLayer) for layer in layers[:-1])
-        and type(layers[-1]) in (singleLayer, resnetLayer, quadraticLayer)
+        and not any(isinstance(part, quadraticLayer) for part in parts[:-1])
     )
+
+
+def _is_stock(part: nn.Module) -> bool:
+    """hessQuik's closed forms know nothing of what a subclass or a hook does to the value."""
+    kind: Any = type(part)
+    if is_intercepted(part):
+        return False
+    if isinstance(part, NN):
+        return kind.forward is NN.forward and kind.backward is NN.backward
+    return kind in (singleLayer, resnetLayer, quadraticLayer) or kind.__module__.startswith("hessQuik.activations.")
 
 
 def hessian_work(network: nn.Module) -> int:
@@ -65,9 +77,9 @@ class HessQuikObjective(AutodiffObjective):
         finally:
             # Tensors left in `ctx` break deepcopy and grow pickles.
             for part in self.network.modules():
-                if hasattr(part, "ctx"):
-                    part.ctx = None
-        require_labels(self.y, len(logits), class_count(logits.squeeze(1)))
+                if "ctx" in vars(part):
+                    vars(part)["ctx"] = None
+        self._require_labels_once(logits.squeeze(1))
         return logits.requires_grad_(), jacobian, second
 
     def _score_derivatives(self, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from hessQuik import activations
 from hessQuik.layers import singleLayer
 from hessQuik.networks import NN
 from torch import Tensor, nn
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
 from lightning_fair.networks.stack import Stack
 
@@ -66,7 +67,7 @@ def dense_layers(network: nn.Module) -> list[Layer] | None:
     Only exact types count, with no hooks: a subclass, a hook or a parametrisation may compute anything.
     """
     layers: list[Layer] = []
-    for part in _parts(network.template if isinstance(network, Stack) else network):
+    for part in _parts(network.template if type(network) is Stack and not is_intercepted(network) else network):
         kind = type(part)
         if kind is nn.Linear or kind is singleLayer:
             weight, bias = (part.weight.mT, part.bias) if kind is nn.Linear else (part.K, part.b)
@@ -82,13 +83,26 @@ def dense_layers(network: nn.Module) -> list[Layer] | None:
     return layers if layers and layers[-1].activation is None else None
 
 
-def _parts(module: nn.Module) -> Iterator[Any]:
+def is_intercepted(module: nn.Module) -> bool:
+    """Whether calling the module may do anything but run its class's `forward`."""
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or _global_forward_hooks
+        or _global_forward_pre_hooks
+        or "forward" in vars(module)
+        or type(module).__call__ is not nn.Module.__call__
+    )
+
+
+def _parts(module: Any) -> Iterator[Any]:
     """The steps of a network in order, with None for one that cannot be read."""
-    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or "forward" in vars(module):
+    if is_intercepted(module):
         yield None
     elif type(module).forward in (nn.Sequential.forward, NN.forward):
-        for child in module._modules.values():
-            yield from _parts(child) if child is not None else ()
+        for child in module:
+            yield from _parts(child)
     else:
         yield module
         if type(module) is singleLayer:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo import OptimizedModule
 
 from lightning_fair.derivatives.autodiff import AutodiffObjective
 from lightning_fair.derivatives.chain import ChainObjective
@@ -21,14 +22,26 @@ SOURCES = ("auto", "autodiff", "hessquik")
 def in_eval_mode(network: nn.Module) -> Iterator[None]:
     """Eval mode keeps rows independent and statistics fixed. Each submodule gets its own flag back."""
     training = [part for part in network.modules() if part.training]
-    # Straight into `vars`, since `nn.Module.__setattr__` is slow enough to show on every training step.
-    for part in training:
-        vars(part)["training"] = False
+    _set_training(training, False)
     try:
         yield
     finally:
-        for part in training:
-            vars(part)["training"] = True
+        _set_training(training, True)
+
+
+def _set_training(parts: list[nn.Module], training: bool) -> None:
+    for part in parts:
+        # Straight into `vars`, since `nn.Module.__setattr__` is slow enough to show on every training step.
+        if "training" in (state := vars(part)):
+            state["training"] = training
+        else:
+            # A TorchScript module keeps its flag elsewhere.
+            part.training = training
+
+
+def uncompiled(network: nn.Module) -> nn.Module:
+    """The network inside a `torch.compile` wrapper, whose layers can be read."""
+    return network._orig_mod if isinstance(network, OptimizedModule) else network
 
 
 @contextmanager
@@ -36,12 +49,16 @@ def open_objective(
     network: nn.Module, x: Tensor, y: Tensor, basis: Basis, loss: RowLoss | None = None, source: str = "auto"
 ) -> Iterator[Objective]:
     """Yield the objective, in full precision and eval mode, whatever mode the caller is in."""
-    # Compiled graphs have no second derivatives.
-    network = network._modules.get("_orig_mod") or network
+    network = uncompiled(network)
     with ExitStack() as modes:
         device_type = x.device.type
         if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
             modes.enter_context(torch.autocast(device_type, enabled=False))
+            # Autocast lets rows and weights differ in type, and nothing reconciles them once it is off.
+            weight = next((weight for weight in network.parameters() if weight.is_floating_point()), x)
+            if x.is_floating_point() and weight.dtype != x.dtype:
+                x = x.to(weight.dtype)
+                basis = basis.to(x)
         if torch.is_inference_mode_enabled():
             modes.enter_context(torch.inference_mode(False))
         modes.enter_context(torch.no_grad())
@@ -52,6 +69,8 @@ def open_objective(
             yield ChainObjective(network, x, y, basis, layers)
             return
         modes.enter_context(in_eval_mode(network))
+        # Any part may be compiled, and compiled graphs have no second derivatives.
+        modes.enter_context(torch.compiler.set_stance("force_eager"))
         # cuDNN's recurrent kernels have no backward pass in eval mode.
         if x.is_cuda and any(isinstance(part, nn.RNNBase) for part in network.modules()):
             modes.enter_context(torch.backends.cudnn.flags(enabled=False))
