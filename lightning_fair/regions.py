@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lightning_fair.errors import InputError, listed, require_between
-from lightning_fair.schema import NO_GROUP, NumericColumn, Schema, normalise
+from lightning_fair.schema import NO_GROUP, NumericColumn, Schema, normalise, value_key
 from lightning_fair.specs import Describable
 
 
@@ -31,7 +31,7 @@ class Basis:
     @classmethod
     def of(cls, scales: Tensor, directions: Tensor | None = None) -> "Basis":
         """From one scale per input, where 0 fixes the input."""
-        if directions is not None and not len(directions):
+        if directions is not None and not directions.any():
             directions = None
         if directions is None and bool((scales == 1).all()):
             return cls(len(scales))
@@ -100,8 +100,10 @@ class Region(Describable):
     sensitive_scale: float = 1.0
 
     def __post_init__(self) -> None:
-        if isinstance(self.fixed, str):
+        if isinstance(self.fixed, str | int):
             self.fixed = [self.fixed]
+        if isinstance(self.scale, int | float):
+            raise InputError("scale needs a value per column. For one scale for all, set default_scale.")
         for name, scale in self._named_scales().items():
             require_between(f"The scale of column {name!r}", scale, 0)
         for name, radius in (self.group_radius or {}).items():
@@ -109,7 +111,7 @@ class Region(Describable):
         require_between("default_scale", self.default_scale or 0, 0)
         require_between("sensitive_scale", self.sensitive_scale, 0)
         for name, values in (self.between or {}).items():
-            if len({normalise(str(value)) for value in values}) < 2 or isinstance(values, str):
+            if len({value_key(str(value)) for value in values}) < 2 or isinstance(values, str):
                 raise InputError(f"between needs a list of two or more values of {name!r}, not {values!r}.")
 
     def basis(self, width: int, schema: Schema | None = None, learned: Tensor | None = None) -> Basis:

@@ -11,6 +11,7 @@ from lightning_fair.trust_region.ball import lengths, project
 # In radii. A step well past the boundary turns a row fastest towards its gradient; rows that overshoot halve it.
 FIRST_STEP = 2.0
 # Near a maximum, values differ by rounding alone, which depends on the batch. Such a tie goes to the later point.
+# It is a share of the value, since a confident row's own loss can be smaller than any fixed amount.
 TIE = 1e-5
 
 
@@ -21,8 +22,9 @@ class Point(NamedTuple):
 
 def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
     """Each row's higher point, and `[B, 1]` that is 1 where this is the rival."""
-    won = (rival.value > held.value - TIE).to(held.z.dtype)[:, None]
-    return Point(torch.lerp(held.z, rival.z, won), torch.fmax(held.value, rival.value)), won
+    wins = rival.value >= torch.sub(held.value, held.value.abs(), alpha=TIE)
+    won = wins.to(held.z.dtype)[:, None]
+    return Point(torch.lerp(held.z, rival.z, won), torch.where(wins, rival.value, held.value)), won
 
 
 def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Tensor:

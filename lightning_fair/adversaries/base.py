@@ -63,11 +63,10 @@ def perturb(
         loss: Maps logits and labels to one loss per row. By default, cross-entropy.
     """
     x = x.detach()
-    if not x.is_floating_point():
-        raise InputError(f"Rows must be floating point to be perturbed, not {x.dtype}.")
-    radii = radius_column(radius, x)
     if adversary is None or not len(x):
+        radius_column(radius, x)
         return x
     source = adversary.derivative_source(network)
     with timed(), open_objective(network, x, y.long(), basis_for(region, x), loss, source) as objective:
+        radii = radius_column(radius, objective.x)
         return objective.moved(project(adversary.attack(objective, radii), radii))

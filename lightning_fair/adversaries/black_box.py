@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, Point, better, step_along
+from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, Point, better, step_along, unless_lower
 from lightning_fair.adversaries.base import Adversary
 from lightning_fair.derivatives import Objective
 from lightning_fair.errors import require_between
@@ -37,7 +37,7 @@ class BlackBox(Adversary):
 
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
         directions = Directions(objective, self.seed)
-        best = centre = Point(objective.zeros(), objective.value())
+        best = centre = clean = Point(objective.zeros(), objective.value())
         left = self.queries - 1
         for probe in PROBES:
             probed = min(objective.size, left - 1)
@@ -62,4 +62,4 @@ class BlackBox(Adversary):
             best, won = better(best, Point(z, objective.value(z)))
             # About one success in five keeps the spread steady, which is where such a search gains fastest.
             spread = (spread * (0.9 + 0.6 * won)).clamp_(0.05, 2.0)
-        return best.z
+        return unless_lower(best, clean.value)

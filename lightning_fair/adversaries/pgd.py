@@ -20,7 +20,7 @@ class PGD(Adversary):
         step_size: The length of later steps, in radii.
         restarts: Further runs from random points on the boundary. Each row keeps its worst point.
         adaptive: Watch the loss, halve the step of a row that overshoots, and keep each row's worst point.
-            Without it the last point is returned unchecked, which saves a forward pass.
+            Without it or restarts, the last point is returned unchecked, which saves a forward pass.
         derivatives: auto, autodiff or hessquik.
         seed: Seeds the restarts afresh on every call. By default they draw from torch's generator.
     """

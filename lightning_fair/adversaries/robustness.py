@@ -1,6 +1,7 @@
 """Whether a decision holds everywhere in the region: exact for affine models, else under several attacks."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -11,8 +12,20 @@ from lightning_fair.adversaries.black_box import BlackBox
 from lightning_fair.adversaries.pgd import PGD
 from lightning_fair.adversaries.trs import TRS
 from lightning_fair.derivatives import open_objective
-from lightning_fair.derivatives.layers import dense_layers
-from lightning_fair.networks.logits import RowLoss, logits_of, one_logit, predicted_class, rival_logits
+from lightning_fair.derivatives.autodiff import NoGradientError
+from lightning_fair.derivatives.layers import Layer, dense_layers
+from lightning_fair.derivatives.sources import uncompiled
+from lightning_fair.errors import InputError
+from lightning_fair.networks.logits import (
+    RowLoss,
+    class_count,
+    logits_of,
+    one_logit,
+    predicted_class,
+    require_labels,
+    rival_logits,
+)
+from lightning_fair.networks.stack import Stack
 from lightning_fair.regions import Basis, Region
 from lightning_fair.trust_region.ball import radius_column
 
@@ -25,7 +38,7 @@ TARGETED_RIVALS = 3
 
 def is_exact_for(network: nn.Module) -> bool:
     """Whether the network is affine, so that `withstands_attack` is a proof and not an upper bound."""
-    return len(dense_layers(network) or ()) == 1
+    return _affine_layer(uncompiled(network)) is not None
 
 
 @torch.compiler.disable
@@ -41,28 +54,35 @@ def withstands_attack(
 
     With two classes, class 1 is chosen where the logit exceeds `threshold`: one value, or one per row.
     """
-    basis = basis_for(region, x)
-    with open_objective(network, x.detach(), y.long(), basis, source="autodiff") as objective:
-        network, x, y = objective.network, objective.x, objective.y
+    with open_objective(network, x.detach(), y.long(), basis_for(region, x), source="autodiff") as objective:
+        network, x, y, basis = objective.network, objective.x, objective.y, objective.basis
+        if isinstance(network, Stack):
+            # Dropping the rows that have fallen would hand the rest to the wrong members.
+            raise InputError("Robust accuracy is for one network. Judge the members of a Stack one by one.")
         radii = radius_column(radius, x)
-        thresholds = torch.as_tensor(threshold, dtype=x.dtype, device=x.device).expand(len(x))
+        # A threshold rounded to bfloat16 would not be the one that decisions are made with.
+        precise = torch.promote_types(x.dtype, torch.float32)
+        thresholds = torch.as_tensor(threshold, dtype=precise, device=x.device).expand(len(x))
 
         def decided(rows: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
-            logits = one_logit(logits_of(network, rows))
+            logits = one_logit(logits_of(network, rows).to(precise))
             return logits - thresholds[which] if logits.ndim == 1 else logits
 
-        logits = decided(x)
+        # A copy, so that a network may change its input in place.
+        logits = decided(x.clone())
+        require_labels(y, len(x), class_count(logits))
         holds = predicted_class(logits) == y
-        if x.ndim == 2 and is_exact_for(network):
-            return holds & _affine_holds(network, logits, y, radii, basis)
+        if x.ndim == 2 and (layer := _affine_layer(network)):
+            return holds & _affine_holds(layer, logits, y, radii, basis)
         for adversary, targets in _attacks(logits, y):
             # One failure is enough, so each attack takes on only the rows still standing.
             standing = (holds & (radii[:, 0] > 0)).nonzero()[:, 0]
             if not len(standing):
                 break
             loss: RowLoss | None = None if targets is None else partial(_lead_of, targets[standing])
-            moved = perturb(network, x[standing], y[standing], adversary, radii[standing], basis, loss)
-            holds[standing] = predicted_class(decided(moved, standing)) == y[standing]
+            with suppress(NoGradientError):
+                moved = perturb(network, x[standing], y[standing], adversary, radii[standing], basis, loss)
+                holds[standing] = predicted_class(decided(moved, standing)) == y[standing]
         return holds
 
 
@@ -72,9 +92,13 @@ def radius_ceiling(x: Tensor, y: Tensor, weights: Tensor) -> float:
     return float((means[1] - means[0]).norm()) / 2
 
 
-def _affine_holds(network: nn.Module, logits: Tensor, y: Tensor, radii: Tensor, basis: Basis) -> Tensor:
-    (layer,) = dense_layers(network) or ()
-    normals = basis.pull(layer.weight.T)
+def _affine_layer(network: nn.Module) -> Layer | None:
+    layers = dense_layers(network)
+    return layers[0] if layers and len(layers) == 1 else None
+
+
+def _affine_holds(layer: Layer, logits: Tensor, y: Tensor, radii: Tensor, basis: Basis) -> Tensor:
+    normals = basis.pull(layer.weight.T).to(logits.dtype)
     if logits.ndim == 1:
         normal = normals[0] if len(normals) == 1 else normals[1] - normals[0]
         return predicted_class(logits + (1 - 2 * y) * radii[:, 0] * normal.norm()) == y

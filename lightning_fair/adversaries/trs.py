@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hessQuik.networks import NN
 from torch import Tensor, nn
 
 from lightning_fair.adversaries.ascent import ascend, unless_lower
@@ -50,8 +51,8 @@ class TRS(Adversary):
         if self.route != "auto":
             return self.route == "dense"
         # A single layer is affine, and has cheaper routes.
-        has_hidden_layer = isinstance(network, nn.Sequential) and len(network) > 1
-        return has_hidden_layer and hessquik_is_right(network) and hessian_work(network) <= DENSE_WORK_LIMIT
+        has_hidden_layer = isinstance(network, NN) and len(network) > 1
+        return has_hidden_layer and hessian_work(network) <= DENSE_WORK_LIMIT and hessquik_is_right(network)
 
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
         if objective.is_linear and self.route in ("auto", "closed_form"):

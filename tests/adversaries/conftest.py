@@ -1,0 +1,1 @@
+from tests.networks.zoo import seeded  # noqa: F401
