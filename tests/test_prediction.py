@@ -82,8 +82,9 @@ def test_scores_equal_the_formula_with_gaps_and_unseen_categories(model):
     rows = people(5000, 1)[["job", "income"]].set_axis(np.arange(5000) // 2)
     rows.iloc[:3, 0], rows.iloc[2:5, 1] = ["pilot", None, None], np.nan
     before = rows.copy()
-    with pytest.warns(UserWarning, match="'job' was rare or absent in training: 3"):
+    with pytest.warns(UserWarning, match="^Rows") as warned:
         scored = predict(model, rows)
+    assert [str(one.message).split(": ")[1] for one in warned] == ["3.", "1."]
     logits = logits_by_hand(model, rows)
     np.testing.assert_allclose(scored.score, 1 / (1 + np.exp(-logits)), atol=1e-6)
     assert scored.prediction.tolist() == np.where(logits > 0, "Approved", "Declined").tolist()
@@ -132,6 +133,16 @@ def test_formulas_become_text_and_numbers_stay_numbers(model, tmp_path):
     assert safe[1][2] == "-1.5"
     assert [row[0] for row in cells(tmp_path / "exact.csv")[1:]] == formulas + harmless
     assert pd.read_parquet(tmp_path / "exact.parquet")["=note"].tolist() == formulas + harmless
+
+
+def test_parquet_types_survive_as_text_or_are_refused(model, tmp_path):
+    table = pa.table({"income": pa.array([0.1, None], pa.float32()), "job": ["clerk"] * 2, "id": [2**60 + 1, None]})
+    pq.write_table(table, rows := tmp_path / "rows.parquet")
+    predict_file(model, rows, tmp_path / "out.csv")
+    assert [row[:3] for row in cells(tmp_path / "out.csv")[1:]] == [["0.1", "clerk", str(2**60 + 1)], ["", "clerk", ""]]
+    pq.write_table(table.append_column("photo", pa.array([b"\xff", None])), rows)
+    with pytest.raises(InputError, match="'photo' holds lists, records or bytes"):
+        predict_file(model, rows, tmp_path / "out.csv")
 
 
 def test_an_existing_score_column_needs_a_prefix(model):

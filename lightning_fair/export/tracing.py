@@ -92,7 +92,7 @@ def _trace(model: RobustModule, dtype: torch.dtype) -> ModelProto:
 def _squeeze(values: Any, dim: int) -> Any:
     """torch leaves an axis alone unless its length is 1. The exporter's own translation fails on such an axis."""
     if values.shape and values.shape[dim] == 1:
-        return opset20.Squeeze(values, opset20.Constant(value_ints=[dim]))
+        return opset20.Squeeze(values, [dim])  # type: ignore[arg-type]
     return opset20.Identity(values)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lightning_fair.errors import InputError, listed
 from lightning_fair.networks.logits import probabilities
 from lightning_fair.prediction.trained import Trained
-from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, normalise, value_key
+from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, Schema, normalise, value_key
 from lightning_fair.schema.grouping import combinations, sensitive_values
 
 #: Inputs are expanded this many rows at a time, as one-hot columns and embeddings are far wider than the table.
@@ -52,16 +52,22 @@ def score_rows(trained: Trained, rows: pd.DataFrame, prefix: str) -> tuple[pd.Da
 
     added = {f"{prefix}score": scores.max(axis=1), f"{prefix}prediction": _typed(classes).take(class_ids)}
     added |= dict(zip(class_columns, scores.T, strict=False))
-    remarks = Counter(
-        {
-            f"Rows whose {column.name!r} was rare or absent in training": int((codes < 0).sum())
-            for column, codes in zip(schema.features, compact.T, strict=True)
-            if isinstance(column, CategoricalColumn)
-        }
-    )
+    remarks = _unusable_cells(schema, compact)
     if model.needs_groups:
         remarks["Rows in no known group, which take the shared threshold"] = int((groups == NO_GROUP).sum())
     return pd.DataFrame(added, index=rows.index), +remarks
+
+
+def _unusable_cells(schema: Schema, compact: NDArray[np.float32]) -> Counter[str]:
+    remarks, nothing_known = Counter[str](), np.ones(len(compact), dtype=bool)
+    for column, codes in zip(schema.features, compact.T, strict=True):
+        if isinstance(column, CategoricalColumn):
+            remarks[f"Rows whose {column.name!r} was rare or absent in training"] = int((codes < 0).sum())
+            nothing_known &= (codes < 0) | (codes == len(column.categories))
+        else:
+            nothing_known &= np.isnan(codes)
+    remarks["Rows with no usable value in any input column, which are scored all the same"] = int(nothing_known.sum())
+    return remarks
 
 
 def _typed(classes: Sequence[str]) -> pd.Index:

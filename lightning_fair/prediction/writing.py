@@ -19,6 +19,13 @@ _FORMULA_START = r"\s*[=+\-@]"
 _HARMLESS = r"\s*(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)\s*"
 
 
+def _printable(cells: pd.Series) -> pd.Series:
+    """pandas prints a Parquet float32 of 0.1 as 0.10000000149011612, and leaves out the middle of a long list."""
+    if cells.dtype.type in (list, dict, bytes):
+        raise InputError(f"Column {cells.name!r} holds lists, records or bytes, so write a .parquet file.")
+    return cells.astype("Float32") if str(cells.dtype) == "float[pyarrow]" else cells
+
+
 def _as_plain_text(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind in "biufM":
         return cells
@@ -36,9 +43,10 @@ class Delimited:
 
     def render(self, part: pd.DataFrame) -> tuple[str, str]:
         """The header line, and the lines of the rows."""
+        names, columns = pd.Series(part.columns.map(str)), [_printable(cells) for _, cells in part.items()]
         if not self.verbatim:
-            names = _as_plain_text(pd.Series(part.columns.map(str)))
-            part = pd.concat([_as_plain_text(cells) for _, cells in part.items()], axis=1).set_axis(names, axis=1)
+            names, *columns = map(_as_plain_text, [names, *columns])
+        part = pd.concat(columns, axis=1).set_axis(names, axis=1)
         return self._lines(part.head(0), header=True), self._lines(part, header=False)
 
     def _lines(self, part: pd.DataFrame, header: bool) -> str:
