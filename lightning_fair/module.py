@@ -1,6 +1,5 @@
 """The LightningModule that trains against each row's worst perturbation."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,6 @@ from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact
 from lightning_fair.constraints import GapGoal, Steering
 from lightning_fair.constraints.goals import limits_of
 from lightning_fair.constraints.keeper import Keeper
-from lightning_fair.constraints.merit import merit
 from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.networks import Affine, Architecture
 from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
@@ -23,6 +21,7 @@ from lightning_fair.training.classifier import Batch, Classifier
 from lightning_fair.training.layout import sample_rows, tabular_data
 from lightning_fair.training.optimizers import make_optimizer, with_scheduler
 from lightning_fair.training.ranks import from_all_ranks, sum_ranks
+from lightning_fair.training.selection import choose
 from lightning_fair.training.totals import Totals, require_groups
 
 THRESHOLDS = ("auto", "fixed", "shared", "per_group")
@@ -42,7 +41,7 @@ class RobustModule(Classifier):
         region: Which columns move, and how far. By default the numeric ones do.
         constraint: A GapConstraint or GapPenalty, or a list of them.
         lr: The learning rate of the default optimizer, Adam.
-        weight_decay: The L2 penalty of the default optimizer.
+        weight_decay: The L2 penalty of the default optimizer. By default 0, or for EmbeddedMLP, 3 over the rows.
         optimizer: Makes an optimizer from parameters, in place of Adam.
         lr_scheduler: Makes a scheduler from the optimizer. It steps once an epoch.
         clean_weight: The share of the loss that is taken on clean rows, from 0 to 1.
@@ -50,7 +49,8 @@ class RobustModule(Classifier):
         threshold: How two classes are told apart: at a `fixed` score of one half, at one `shared` threshold tuned
             on validation data, or at one `per_group`, which needs the sensitive column to predict. `auto` is
             shared under a GapConstraint, and otherwise fixed.
-        average_weights: Validate and keep a running average of the weights. By default, only under a constraint.
+        average_weights: Validate and keep a running average of the weights. By default, under a constraint and
+            for EmbeddedMLP.
         attack_radius: The radius for robust accuracy in validate and test, if it is not the training radius.
         num_groups: The number of groups in a plain DataLoader's batches.
         num_classes: The number of classes, to size a built-in network for a plain DataLoader.
@@ -64,7 +64,7 @@ class RobustModule(Classifier):
         region: Region | None = None,
         constraint: GapGoal | list[GapGoal] | None = None,
         lr: float = 0.01,
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
         optimizer: OptimizerCallable | None = None,
         lr_scheduler: LRSchedulerCallable | None = None,
         clean_weight: float = 0.0,
@@ -76,14 +76,14 @@ class RobustModule(Classifier):
         num_classes: int = 2,
     ) -> None:
         super().__init__(network, radius, region, attack_radius, num_groups, num_classes)
-        for name, value in {"lr": lr, "weight_decay": weight_decay, "warmup_epochs": warmup_epochs}.items():
+        for name, value in {"lr": lr, "weight_decay": weight_decay or 0, "warmup_epochs": warmup_epochs}.items():
             require_between(name, value, 0)
         require_between("clean_weight", clean_weight, 0, 1)
         require_choice("threshold", threshold, THRESHOLDS)
         if not isinstance(adversary, Adversary | None):
             raise InputError(f"adversary must be an object such as TRS(), or None, not {adversary!r}.")
         self.adversary = adversary
-        self.goals = list(constraint) if isinstance(constraint, Sequence) else [constraint] * (constraint is not None)
+        self.goals = [constraint] if isinstance(constraint, GapGoal) else list(constraint or ())
         self.limits = limits_of(self.goals)
         self.lr = lr
         self.weight_decay = weight_decay
@@ -92,7 +92,9 @@ class RobustModule(Classifier):
         self.clean_weight = clean_weight
         self.warmup_epochs = warmup_epochs
         self.threshold = threshold
-        self.average_weights = bool(self.goals) if average_weights is None else average_weights
+        if average_weights is None:
+            average_weights = bool(self.goals) or (self.architecture is not None and self.architecture.averaged)
+        self.average_weights = average_weights
         self._keeper = Keeper()
         self._steering: Steering | None = None
         self._resumed = False
@@ -106,8 +108,11 @@ class RobustModule(Classifier):
         return "shared" if self.limits and self.layout.classes == 2 else "fixed"
 
     def configure_optimizers(self) -> Any:
+        decay, data = self.weight_decay, tabular_data(self._trainer)
+        if decay is None and self.optimizer is None and self.architecture and data:
+            decay = self.architecture.prior / int(data.training_counts.sum())
         clips = bool(self._trainer and self._trainer.gradient_clip_val)
-        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=self.weight_decay)
+        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=decay or 0.0)
         return with_scheduler(optimizer, self.lr_scheduler)
 
     def on_fit_start(self) -> None:
@@ -118,7 +123,7 @@ class RobustModule(Classifier):
         self._losses.clear()
         if data := tabular_data(self.trainer):
             if resumed:
-                self.layout.require_same_split(data)
+                self.layout.require_same_split(data, None)
             self.layout.note_split(data)
             self._require_rows_for_goals(data.training_counts)
             self._point_out_ceiling()
@@ -132,24 +137,25 @@ class RobustModule(Classifier):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         x, y, group, weight = self.unpack(batch)
         adversary = self.adversary if self.basis is not None and self.clean_weight < 1 else None
-        logits = None
-        if adversary is None or self.clean_weight or self.goals:
+        attacked = x if adversary is None else self._perturbed(x, y, group, adversary, batch_idx)
+        logits = logits_of(self.network, attacked)
+        losses = self.checked_loss(logits, y)
+        if adversary is not None and (self.clean_weight or self.goals):
+            # Gaps are those of clean rows.
             logits = logits_of(self.network, x)
-        if adversary is None:
-            losses = self.checked_loss(logits, y)
-        else:
-            radius = self.row_radius(self.radius, group)
-            if self.warmup_epochs > self.current_epoch:
-                epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
-                radius = radius * min(epochs_done / self.warmup_epochs, 1.0)
-            moved = perturb(self.network, x, y, adversary, radius, self.basis, self._attacked_loss)
-            losses = self.checked_loss(logits_of(self.network, moved), y)
             if self.clean_weight:
                 losses = torch.lerp(losses, self.checked_loss(logits, y), self.clean_weight)
         loss = (losses if weight is None else losses * weight).mean()
         # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
         self._losses.append(loss.detach())
         return loss + self._penalty(logits, y, group) if self.goals else loss
+
+    def _perturbed(self, x: Tensor, y: Tensor, group: Tensor, adversary: Adversary, batch_idx: int) -> Tensor:
+        radius = self.row_radius(self.radius, group)
+        if self.warmup_epochs > self.current_epoch:
+            epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
+            radius = radius * min(epochs_done / self.warmup_epochs, 1.0)
+        return perturb(self.network, x, y, adversary, radius, self.basis, self._attacked_loss)
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
         if self.average_weights:
@@ -190,11 +196,7 @@ class RobustModule(Classifier):
         self._validated_epoch = self.current_epoch
         if self._steering is not None:
             self._steering.learn_from_validation(totals.table)
-        if self.threshold_rule != "fixed":
-            self.thresholds = totals.retune(self.limits, per_group=self.threshold_rule == "per_group")
-        if self.limits:
-            rank = float(merit(totals.table, self.limits, totals.weighted))
-            self._keeper.offer(self, rank, thresholds=self.thresholds, epoch=self.current_epoch)
+        totals = choose(self, self._keeper, totals, self.threshold_rule)
         self._keeper.load_training_weights(self)
         return super().conclude(totals)
 

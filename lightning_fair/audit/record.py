@@ -79,6 +79,18 @@ def _too_small(tally: Tally, limits: Mapping[str, float]) -> Record:
     }
 
 
+def _too_small_for_limit(tally: Tally, criterion: str, limit: float) -> dict[str, int]:
+    """The groups whose rate chance alone moves by more than the limit, with about how many more rows each needs."""
+    needed = np.zeros(len(tally.grouping.names), dtype=np.int64)
+    for rate in (RATES[part] for part in GAPS[CRITERIA[criterion]] if limit):
+        hits, totals = (part.sum(-1, keepdims=True) for part in counts.rate_counts(tally.table, rate))
+        overall = counts.ratio(hits, totals)
+        # Enough for a standard error within the limit, and for one row to move the rate by at most half of it.
+        enough = np.fmax(overall * (1 - overall) / limit**2, 2 / limit)
+        needed = np.maximum(needed, rows_needed(tally.table, rate, enough))
+    return {name: int(more) for name, more in zip(tally.grouping.names, needed, strict=True) if more}
+
+
 def _skipped(tally: Tally, favourable: int | None) -> dict[str, str]:
     """The figures that no group has, with the reasons."""
     skipped = {}
@@ -159,7 +171,8 @@ def summarise(
             "no_group": no_group if no_group["rows"] else None,
         }
     )
-    return {"format": FORMAT, "verdict": verdict(record, limits)} | record
+    too_small = {criterion: _too_small_for_limit(tally, criterion, limit) for criterion, limit in limits.items()}
+    return {"format": FORMAT, "verdict": verdict(record, limits, too_small)} | record
 
 
 def read_audit(path: PathLike) -> Record:

@@ -54,6 +54,27 @@ def _doubts(limits: list[dict[str, Any]]) -> list[str]:
     return doubts
 
 
+def _too_small(failed: list[dict[str, Any]]) -> list[str]:
+    clauses = []
+    for each in filter(lambda each: each["too_small"], failed):
+        neediest = sorted(each["too_small"].items(), key=lambda need: -need[1])
+        who = ", ".join(f"{name!r} (about {more:,} more rows)" for name, more in neediest[:3])
+        others = f" and {len(neediest) - 3} more" if len(neediest) > 3 else ""
+        clauses.append(f"too small to hold to a limit of {each['limit']:g}: {who}{others}")
+    return list(dict.fromkeys(clauses))
+
+
+def _cost(record: Mapping[str, Any]) -> list[str]:
+    name = max(record["classes"], key=lambda name: record["classes"][name]["labels"])
+    constant = record["classes"][name]["labels"] / record["rows"]
+    if record["accuracy"] >= constant:
+        return []
+    return [
+        f"its accuracy of {record['accuracy']:.3f} is below the {constant:.3f} of always predicting {name!r} "
+        f"(its balanced accuracy is {record['balanced_accuracy']:.3f})"
+    ]
+
+
 def _collapse(record: Mapping[str, Any]) -> str:
     starved = {name: each for name, each in record["classes"].items() if each["starved"]}
     name = max(starved, key=lambda name: starved[name]["labels"])
@@ -64,9 +85,12 @@ def _collapse(record: Mapping[str, Any]) -> str:
     )
 
 
-def verdict(record: Mapping[str, Any], limits: Mapping[str, float]) -> dict[str, Any]:
+def verdict(record: Mapping[str, Any], limits: Mapping[str, float], too_small: Mapping[str, Any]) -> dict[str, Any]:
     """Judge the measured gaps. Collapse wins over a limit that is met, and an undefined gap does not pass."""
-    judged = [_judged(name, limit, record["gaps"][CRITERIA[name]]) for name, limit in limits.items()]
+    judged = [
+        _judged(name, limit, record["gaps"][CRITERIA[name]]) | {"too_small": too_small[name]}
+        for name, limit in limits.items()
+    ]
     failed = [each for each in judged if not each["met"]]
     if record["collapsed"]:
         shown = {each["criterion"]: each for each in judged} or {"independence": record["gaps"]["independence"]}
@@ -78,8 +102,9 @@ def verdict(record: Mapping[str, Any], limits: Mapping[str, float]) -> dict[str,
         clauses = [_measured(name, record["gaps"][name]) for name in ("independence", "separation")]
         status, sentences = "no limit", [_sentence(clauses)]
     elif failed:
-        status, sentences = "not met", [_sentence([_against_limit(each) for each in failed])]
+        parts = [[_against_limit(each) for each in failed], _too_small(failed)]
+        status, sentences = "not met", [_sentence(clauses) for clauses in parts if clauses]
     else:
-        parts = [[_against_limit(each) for each in judged], _doubts(judged)]
+        parts = [[_against_limit(each) for each in judged], _doubts(judged) + _cost(record)]
         status, sentences = "met", [_sentence(clauses) for clauses in parts if clauses]
     return {"status": status, "text": " ".join(sentences), "limits": judged}

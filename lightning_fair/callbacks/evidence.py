@@ -152,7 +152,7 @@ def boundary_of(model: RobustModule, x: Tensor, y: Tensor, group: Tensor) -> "Bo
     low, high = torch.aminmax(x.float(), dim=0)
     pad = (high - low).clamp_min(1e-3) / 20
     axes = torch.lerp(low - pad, high + pad, torch.linspace(0, 1, GRID_POINTS)[:, None])
-    grid = torch.cartesian_prod(axes[:, 1], axes[:, 0]).flip(1).to(model.device, model.dtype)
+    grid = model.as_input(torch.cartesian_prod(axes[:, 1], axes[:, 0]).flip(1))
     decisions = predicted_class(model.clean_logits(grid)).view(GRID_POINTS, GRID_POINTS).cpu().numpy()
     scale, centre = np.array([(column.scale, column.center) for column in numeric]).T
     xs, ys = (axes.numpy() * scale + centre).T

@@ -146,7 +146,7 @@ def log_to_wandb(run: Any, record: dict[str, Any], page: Path | None) -> None:
     import wandb
 
     columns = ["rows", "accuracy", "selection_rate", "true_positive_rate", "false_positive_rate"]
-    rows = [[name, *map(figures.get, columns)] for name, figures in record["groups"].items()]
+    rows: list[Any] = [[name, *map(figures.get, columns)] for name, figures in record["groups"].items()]
     media: dict[str, Any] = {"groups": wandb.Table(columns=["group", *columns], data=rows)}
     if page is not None:
         media["report"] = wandb.Html(page.read_text(encoding="utf-8"), inject=False)

@@ -24,7 +24,7 @@ class RunLogger(CSVLogger):
 
     @property
     def version(self) -> int | str:
-        if self._version is None and rank_zero_only.rank == 0:
+        if self._version is None and rank_zero_only.rank == 0:  # type: ignore[attr-defined]
             self._version = self._claim_version()
         # Other ranks learn the folder from `Trainer.log_dir`.
         return self._version or 0

@@ -1,6 +1,6 @@
 """`lightning-fair export`: write a trained model as ONNX."""
 
-from lightning_fair.cli.predict import allow_local_classes, model_parser
+from lightning_fair.cli.predict import model_parser
 
 
 def main(argv: list[str]) -> int:
@@ -11,7 +11,6 @@ def main(argv: list[str]) -> int:
     # After parsing, so that --help does not wait for Lightning.
     from lightning_fair.export import export_onnx
 
-    allow_local_classes()
     export_onnx(options.ckpt_path, options.output, prefix=options.prefix)
     print(f"Wrote {options.output}")
     return 0

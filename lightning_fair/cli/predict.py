@@ -1,7 +1,6 @@
 """`lightning-fair predict`: score a table with a trained model."""
 
 import argparse
-import sys
 from pathlib import Path
 
 
@@ -15,12 +14,6 @@ def model_parser(verb: str, description: str) -> argparse.ArgumentParser:
         "--prefix", metavar="TEXT", default="", help="goes before 'score' and 'prediction', if a column has that name"
     )
     return parser
-
-
-def allow_local_classes() -> None:
-    """As `python -m` does, so that a checkpoint can name classes of the user's own in this folder."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
 
 
 def _checkpoint(text: str) -> Path:
@@ -42,7 +35,6 @@ def main(argv: list[str]) -> int:
     # After parsing, so that --help does not wait for Lightning.
     from lightning_fair.prediction import predict_file
 
-    allow_local_classes()
     rows = predict_file(options.pop("ckpt_path"), options.pop("input"), **options)
     print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options['output']}")
     return 0

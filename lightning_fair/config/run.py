@@ -1,7 +1,6 @@
 """LightningCLI, with this package's defaults."""
 
 import json
-import sys
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -156,9 +155,6 @@ def _shared_parser() -> LightningArgumentParser:
 
 
 def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
-    # As `python -m` does, so that a config can name classes of the user's own beside it.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
     # A W&B sweep writes null as Python does.
     args = [arg.removesuffix("None") + "null" if arg.endswith("=None") else arg for arg in args]
     stored = None

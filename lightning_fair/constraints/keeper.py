@@ -1,13 +1,15 @@
 """The weights that a run keeps, apart from the ones that it is training."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-import os
-
-AVERAGE_HORIZON = float(os.environ.get("HZ", 0.2))
+# The running average reaches back over about this share of the steps so far.
+AVERAGE_HORIZON = 0.2
+# Positions on a line between two sets of weights, from 0 at one to 1 at the other.
+BLEND_SHARES = (-0.5, 0.25, 0.5, 0.75, 0.9, 1.1, 1.5)
 
 Weights = dict[str, Tensor]
 
@@ -52,6 +54,21 @@ class Keeper:
         else:
             self._set_aside(network)
             network.load_state_dict(self.best["weights"])
+
+    def load_blends(self, network: nn.Module, rival: dict[str, Any] | None) -> Iterator[None]:
+        """Load in turn points on the lines from the present weights to those in training and to a rival's."""
+        present = copy_of(network)
+        ends = [self.set_aside, rival and rival["weights"]]
+        self._set_aside(network)
+        for end in filter(None, ends):
+            for share in BLEND_SHARES:
+                network.load_state_dict(
+                    {
+                        name: torch.lerp(values, end[name].to(values), share) if values.is_floating_point() else values
+                        for name, values in present.items()
+                    }
+                )
+                yield
 
     def kept_and_training_weights(self, network: nn.Module) -> tuple[Weights, Weights]:
         """Both sets, leaving the network as it is."""

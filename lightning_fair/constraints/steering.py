@@ -17,16 +17,18 @@ from lightning_fair.constraints.goals import GapConstraint, GapGoal, GapPenalty
 from lightning_fair.metrics.counts import count_table, rate_counts, ratio
 from lightning_fair.networks.logits import predicted_class, probabilities
 
-import os
-
-P = lambda k, d: float(os.environ.get(k, d))
-STEPS_PER_UPDATE = int(P("U", 4))
-MEMORY = P("MEM", 0.7)
-INTEGRAL_GAIN = P("KI", 1.0)
-PROPORTIONAL_GAIN = P("KP", 2.0)
-VALIDATION_SHARE = P("VS", 0.8)
-LEAST_AIM = P("AIM", 0.5)
-LARGEST_PRICE = P("LP", 50)
+STEPS_PER_UPDATE = 4
+# The share of the running table that an update keeps, so that a rare group's rate rests on several batches.
+MEMORY = 0.7
+# The proportional term damps the swings of plain dual ascent. Results on six tables were level from a third of
+# these gains up to them.
+INTEGRAL_GAIN = 1.0
+PROPORTIONAL_GAIN = 2.0
+# Shares of a limit: the most that the validation rows are steered to, and the least that the training rows are.
+VALIDATION_SHARE = 0.8
+LEAST_AIM = 0.5
+# A price of 2 already overrules any label. This cap keeps a group that cannot be moved from drowning the loss.
+LARGEST_PRICE = 16.0
 
 
 class Steering:

@@ -27,7 +27,7 @@ def tune_thresholds(
     tables, weighted = (_tables_by_threshold(logits, y, group, w, num_groups, candidates) for w in (None, weights))
     # Nearest 0 first, so that a tie changes the model least.
     order = np.abs(candidates).argsort(kind="stable")
-    shared = order[merit(tables[order], limits, weighted[order]).argmax()]
+    shared = order[_best(tables[order], weighted[order], limits)]
     slots = np.arange(num_groups + 1)
     choices = np.full((1, len(slots)), shared)
     if per_group:
@@ -35,7 +35,17 @@ def tune_thresholds(
         # A group with no held-out rows has nothing to tune on, and rows with no group belong to none.
         tunable = (tables[0].sum((1, 2)) > 0) & (slots < num_groups)
         choices = np.concatenate([choices, np.where(tunable, own, shared)])
-    return candidates[choices[merit(tables[choices, slots], limits, weighted[choices, slots]).argmax()]]
+    return candidates[choices[_best(tables[choices, slots], weighted[choices, slots], limits)]]
+
+
+def _best(tables: NDArray, weighted: NDArray, limits: Mapping[str, float]) -> int:
+    ranks = merit(tables, limits, weighted)
+    if ranks.max() < 0:
+        # Nearly constant decisions nearly close any gap. If even they miss, they are not worth their cost.
+        by_class = weighted[0].sum((0, 2))
+        useful = (counts.accuracy(weighted) >= by_class.max() / by_class.sum()) & ~counts.collapsed(tables)
+        ranks = np.where(useful, ranks, -np.inf) if useful.any() else ranks
+    return int(ranks.argmax())
 
 
 def _candidates(logits: NDArray) -> NDArray:

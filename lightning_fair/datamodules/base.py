@@ -55,7 +55,7 @@ class BaseTabularDataModule(LightningDataModule):
         test_share: The share of rows held out for testing, unless those are given.
         batch_size: Rows per training step in each process. By default, about a fiftieth of the training rows.
         eval_batch_size: Rows per validation or test step.
-        num_workers: Worker processes per loader. Tables in memory are fastest with none.
+        num_workers: Worker processes per loader. Tables in memory are fastest with none; streamed ones use none.
         seed: Picks the splits and the order of rows. By default the run's seed, or 0 from Python.
     """
 

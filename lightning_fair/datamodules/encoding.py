@@ -1,5 +1,6 @@
-"""From a population to the datasets of its splits, held in memory or written to a scratch folder."""
+"""From a population to the datasets of its splits, held in memory or written to scratch files."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from lightning_fair.datamodules.loaders import Shard
 from lightning_fair.datamodules.population import People, Population
-from lightning_fair.datamodules.rows import DiskRows, MemoryRows, Rows, ScratchFolder, record_type
+from lightning_fair.datamodules.rows import DiskRows, MemoryRows, Rows, record_type
 from lightning_fair.datamodules.splits import SPLITS, TRAIN
 from lightning_fair.schema import Schema
 from lightning_fair.tables.limits import MAX_INPUT_CELLS, STREAM_ADVICE, require_within
@@ -46,13 +47,15 @@ def encode_splits(population: Population, schema: Schema, shard: Shard) -> list[
             parts[split].append(records)
         return [MemoryRows(np.concatenate(part), schema) for part in parts]
 
-    folder = ScratchFolder()
     try:
-        with ExitStack() as stack:
-            files = [stack.enter_context((folder.path / name).open("wb")) for name in SPLITS]
+        with ExitStack() as on_failure:
+            # Files with no name, so that not even a kill leaves people's rows behind.
+            files = [on_failure.enter_context(tempfile.TemporaryFile()) for _ in SPLITS]
             for split, records in _shard_records(population, schema, shard):
                 files[split].write(records.tobytes())
+                files[split].flush()
+            on_failure.pop_all()
     except OSError as error:
         advice = "Set TMPDIR to a folder with 4 free bytes per cell of the table"
-        raise OSError(error.errno, f"Cannot write {folder.path}: {error.strerror}. {advice}") from error
-    return [DiskRows(folder, name, schema, population.roles.weight is not None) for name in SPLITS]
+        raise OSError(error.errno, f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. {advice}") from error
+    return [DiskRows(file, schema, population.roles.weight is not None) for file in files]

@@ -69,6 +69,8 @@ def _already_collated(batch: Batch) -> Batch:
 
 
 def make_loader(rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int) -> DataLoader[Batch]:
+    # Workers would share the one read position of the scratch file.
+    workers = 0 if rows.on_disk else workers
     return (_DeferredLoader if workers else DataLoader)(
         dataset=rows,
         sampler=sampler,

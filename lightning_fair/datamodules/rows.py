@@ -1,10 +1,8 @@
 """Datasets of encoded rows that hand out whole batches, from memory or from a scratch file."""
 
-import shutil
-import tempfile
+import weakref
 from collections.abc import Sequence
-from multiprocessing.util import Finalize
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import torch
@@ -66,15 +64,6 @@ class MemoryRows(Rows):
         return [array.take(indices, axis=0) for array in self._arrays]
 
 
-class ScratchFolder:
-    """A temporary folder that lasts as long as this object does in the process that made it."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="lightning-fair-rows-"))
-        # Unlike TemporaryDirectory, this spares a parent's folder in a forked process, and removes its own.
-        Finalize(self, shutil.rmtree, args=(self.path, True), exitpriority=0)
-
-
 class DiskRows(Rows):
     """Rows in a file of records, behind a cache of one window.
 
@@ -84,11 +73,10 @@ class DiskRows(Rows):
 
     on_disk = True
 
-    def __init__(self, folder: ScratchFolder, name: str, schema: Schema, weighted: bool) -> None:
-        self._path, self._schema, self._type = folder.path / name, schema, record_type(schema, weighted)
-        self._rows = self._path.stat().st_size // self._type.itemsize
-        # Keeps the scratch folder alive for as long as any loader reads from it.
-        self._folder = folder
+    def __init__(self, file: IO[bytes], schema: Schema, weighted: bool) -> None:
+        self._file, self._schema, self._type = file, schema, record_type(schema, weighted)
+        self._rows = file.tell() // self._type.itemsize
+        weakref.finalize(self, file.close)
         self._clear(0)
 
     def __len__(self) -> int:
@@ -106,10 +94,9 @@ class DiskRows(Rows):
             absent = np.unique(blocks)
             self._clear(len(absent) + 2 * WINDOW_BLOCKS)
         if len(absent):
-            with self._path.open("rb", buffering=0) as file:
-                for slot, block in enumerate(absent.tolist(), self._used):
-                    file.seek(block * BLOCK_ROWS * self._type.itemsize)
-                    file.readinto(self._cache[slot].data)
+            for slot, block in enumerate(absent.tolist(), self._used):
+                self._file.seek(block * BLOCK_ROWS * self._type.itemsize)
+                self._file.readinto(self._cache[slot].data)  # type: ignore[attr-defined]
             self._slot_of_block[absent] = self._used + np.arange(len(absent))
             self._used += len(absent)
         return _unpack(self._cache[self._slot_of_block[blocks], offsets], self._schema)

@@ -82,8 +82,8 @@ def gap_intervals(table: NDArray) -> dict[str, GapInterval]:
     return {name: gap_interval(table, name) for name in GAPS}
 
 
-def rows_needed(table: NDArray, rate: Rate) -> NDArray:
-    """`[groups]`: about how many more rows each group needs before `ENOUGH_ROWS` of them count for a rate.
+def rows_needed(table: NDArray, rate: Rate, enough: NDArray | int = ENOUGH_ROWS) -> NDArray:
+    """`[groups]`: about how many more rows each group needs before `enough` of them count for a rate.
 
     A class that no group has a row for is passed over, as there is no telling how many rows would bring one.
     """
@@ -92,5 +92,5 @@ def rows_needed(table: NDArray, rate: Rate) -> NDArray:
     rows_per_counted_overall = ratio(rows.sum(), counted.sum(-1, keepdims=True))
     # One imagined row at the overall share keeps the estimate finite for a group that has none yet.
     rows_per_counted = (rows + rows_per_counted_overall) / (counted + 1)
-    needed = np.ceil((ENOUGH_ROWS - counted) * rows_per_counted)
+    needed = np.ceil((enough - counted) * rows_per_counted)
     return np.fmax.reduce(needed, axis=0, initial=0).astype(np.int64)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar
 
 from hessQuik import activations
 from hessQuik.layers import resnetLayer, singleLayer
@@ -24,6 +25,11 @@ ACTIVATIONS = {
 
 class Architecture(Describable, ABC):
     """The settings of a network whose input and output sizes are not known yet."""
+
+    #: The default weight decay, times the number of training rows: more rows need less of it.
+    prior: ClassVar[float] = 0.0
+    #: Whether a run keeps a running average of the weights by default.
+    averaged: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, inputs: int, outputs: int, schema: Schema | None = None) -> nn.Module:
@@ -93,21 +99,22 @@ class EmbeddedMLP(Architecture):
 
     Args:
         hidden: The width of each hidden layer.
-        bins: The most bins per numeric column. Their edges are quantiles of the training rows.
         dropout: The share of hidden units dropped in training.
     """
 
     hidden: Sequence[int] = (64,)
-    bins: int = 64
     dropout: float = 0.0
+
+    # Held-out accuracy on five tables of 1,000 to 30,000 rows was level for priors from 2 to 5.
+    prior = 3.0
+    averaged = True
 
     def __post_init__(self) -> None:
         _require_widths(self.hidden)
-        require_between("bins", self.bins, 1)
         require_between("dropout", self.dropout, 0, 1)
 
     def build(self, inputs: int, outputs: int, schema: Schema | None = None) -> nn.Module:
-        embedding = PiecewiseLinear(inputs, schema, self.bins)
+        embedding = PiecewiseLinear(inputs, schema)
         widths = [embedding.width, *self.hidden]
         layers: list[nn.Module] = [embedding]
         for before, after in pairwise(widths):

@@ -2,41 +2,52 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.special import ndtr
 from torch import Tensor, nn
 
 from lightning_fair.schema import NumericColumn, Schema
 
 
 class PiecewiseLinear(nn.Module):
-    """Append one ramp per bin of each numeric column, which rises from -1/2 to 1/2 across its bin.
+    """Append one ramp per bin of each numeric column, which rises across its bin and is flat outside it.
 
     The next layer can then weigh every bin by itself, as a tree does, and the output stays continuous in the
-    input, so gradients can attack it. With no schema, every input is taken to be standardised.
+    input, so gradients can attack it. With no schema, every input is taken to be standard normal.
     """
 
     sources: Tensor
-    middles: Tensor
+    lows: Tensor
+    highs: Tensor
     slopes: Tensor
+    offsets: Tensor
 
-    def __init__(self, inputs: int, schema: Schema | None, bins: int) -> None:
+    def __init__(self, inputs: int, schema: Schema | None) -> None:
         super().__init__()
-        if schema is None:
-            knots = dict.fromkeys(range(inputs), np.linspace(-3, 3, 17))
-        else:
-            numeric = [column for column in schema.features if isinstance(column, NumericColumn)]
-            knots = {schema.span(column.name).start: np.array(column.knots) for column in numeric if column.knots}
-        sources, middles, slopes = [], [], []
-        for position, edges in knots.items():
-            chosen = edges[np.linspace(0, len(edges) - 1, bins + 1).round().astype(int)]
-            chosen = np.unique(chosen.astype(np.float32))
-            sources += [position] * (len(chosen) - 1)
-            middles += ((chosen[1:] + chosen[:-1]) / 2).tolist()
-            slopes += (1 / np.diff(chosen)).tolist()
-        self.register_buffer("sources", torch.tensor(sources, dtype=torch.long))
-        self.register_buffer("middles", torch.tensor(middles))
-        self.register_buffer("slopes", torch.tensor(slopes))
-        self.width = inputs + len(sources)
+        edges = np.linspace(-3, 3, 17)
+        columns = dict.fromkeys(range(inputs), (edges, ndtr(edges)))
+        if schema is not None:
+            columns = {
+                schema.span(column.name).start: (np.array(column.knots), np.array(column.knot_ranks))
+                for column in schema.features
+                if isinstance(column, NumericColumn) and column.knots
+            }
+        ramps = np.concatenate([np.empty((5, 0)), *(_ramps(source, *bins) for source, bins in columns.items())], axis=1)
+        self.register_buffer("sources", torch.tensor(ramps[0], dtype=torch.long))
+        for name, values in zip(("lows", "highs", "slopes", "offsets"), ramps[1:], strict=True):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32))
+        self.width = inputs + ramps.shape[1]
 
     def forward(self, x: Tensor) -> Tensor:
-        ramps = (x.index_select(1, self.sources) - self.middles) * self.slopes
-        return torch.cat([x, ramps.clamp(-0.5, 0.5)], dim=1)
+        within = torch.minimum(torch.maximum(x.index_select(1, self.sources), self.lows), self.highs)
+        return torch.cat([x, (within - self.offsets) * self.slopes], dim=1)
+
+
+def _ramps(source: int, knots: NDArray, ranks: NDArray) -> NDArray:
+    lows, highs = knots[:-1], knots[1:]
+    # A column's ramps rise together. Scaled to a joint variance of 1, they weigh no more than any other input.
+    below = (ranks[:-1] + ranks[1:]) / 2
+    height = min(1.0, float((below * (1 - below)).sum()) ** -0.5)
+    # Every ramp is 0 at the median, so that most rows leave the weights of a rare bin alone.
+    median = knots[min(int(np.searchsorted(ranks, 0.5)), len(knots) - 1)]
+    return np.stack([np.full(len(lows), source), lows, highs, height / (highs - lows), np.clip(median, lows, highs)])

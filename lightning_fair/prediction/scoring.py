@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from lightning_fair.errors import InputError, listed
 from lightning_fair.networks.logits import probabilities
 from lightning_fair.prediction.trained import Trained
-from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, Schema, normalise, value_key
-from lightning_fair.schema.grouping import combinations, sensitive_values
+from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, Schema, normalise
 
 #: Inputs are expanded this many rows at a time, as one-hot columns and embeddings are far wider than the table.
 _CHUNK_ROWS = 4096
@@ -84,8 +83,4 @@ def _known_groups(grouping: Grouping, rows: pd.DataFrame) -> NDArray[np.int64]:
     present = set(map(normalise, rows.columns))
     if absent := [name for name in grouping.columns if normalise(name) not in present]:
         raise InputError(f"This model has a threshold per group, so it needs the column {listed(absent)}. Add it.")
-    ids = {tuple(map(value_key, member)): index for index, member in enumerate(grouping.members)}
-    parts = [sensitive_values(rows, column, grouping.cuts) for column in grouping.columns]
-    combined, first_rows = combinations(parts)
-    keys = [np.array([*part.keys, ""], dtype=object)[part.codes[first_rows]] for part in parts]
-    return np.array([ids.get(member, NO_GROUP) for member in zip(*keys, strict=True)], dtype=np.int64)[combined]
+    return grouping.encode(rows, allow_unknown=True)

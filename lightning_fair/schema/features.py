@@ -25,6 +25,8 @@ class NumericColumn:
     knots: tuple[float, ...] = ()
     #: What a missing cell is read as, in the column's own units.
     fill: float = 0.0
+    #: The share of training rows at or below each knot.
+    knot_ranks: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:

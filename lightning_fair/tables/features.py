@@ -77,8 +77,8 @@ def _fit_numbers(name: str, series: pd.Series, numbers: NDArray, standardise: bo
         # The deviation of equal numbers is rounding noise rather than 0.
         center, scale = float(present.mean()), float(np.ptp(present) and present.std()) or 1.0
     with np.errstate(over="ignore"):
-        knots = quantile_knots(((present - center) / scale).astype(np.float32))
-    return NumericColumn(name, center, scale, len(present) < len(numbers), knots, float(np.median(present)))
+        knots, ranks = quantile_knots(((present - center) / scale).astype(np.float32))
+    return NumericColumn(name, center, scale, len(present) < len(numbers), knots, float(np.median(present)), ranks)
 
 
 def _counts_rows(whole_numbers: NDArray) -> bool:

@@ -11,12 +11,16 @@ import pandas as pd
 
 from lightning_fair.errors import InputError, listed, require_choice
 from lightning_fair.schema import normalise
+from lightning_fair.schema.numbers import NUMBER_PATTERNS
+from lightning_fair.schema.values import DECIMAL_MARK
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
+
+SEARCHED_ROWS = 2_000
 
 
 def read_workbook(path: Path, columns: Sequence[str], sheet: str | None, as_text: bool) -> pd.DataFrame:
     try:
-        import openpyxl  # type: ignore[import-untyped]
+        import openpyxl
     except ImportError as error:
         raise InputError("Reading xlsx needs an extra: pip install 'lightning_fair[xlsx]'.") from error
 
@@ -44,4 +48,9 @@ def read_workbook(path: Path, columns: Sequence[str], sheet: str | None, as_text
     frame = pd.DataFrame(rows, dtype=object).dropna(how="all")
     names = [*header.cells, *[""] * (frame.shape[1] - len(header.cells))]
     frame = frame.reindex(columns=range(len(names))).set_axis(pd.Index(names, dtype=object), axis=1)
+    # Numbers stored as text with a decimal comma put a "26.600" anywhere in the sheet in doubt.
+    texts = pd.Series([cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str)], dtype="string")
+    with_comma, with_point = (texts.str.strip().str.fullmatch(NUMBER_PATTERNS[mark]) for mark in ",.")
+    if (with_comma & ~with_point).any():
+        frame.attrs[DECIMAL_MARK] = ""
     return frame if as_text else frame.infer_objects()

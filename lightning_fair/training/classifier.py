@@ -146,7 +146,7 @@ class Classifier(LightningModule):
         if self.region is None and self.schema and not any(isinstance(c, NumericColumn) for c in self.schema.features):
             return None
         basis = (self.region or Region()).basis(self.layout.inputs, self.schema, self.layout.directions)
-        return basis.to(torch.empty(0, dtype=self.dtype, device=self.device))
+        return basis.to(self.as_input(torch.empty(0)))
 
     @cached_property
     def group_radii(self) -> Tensor | None:
@@ -160,6 +160,10 @@ class Classifier(LightningModule):
             return radius
         require_groups(group, self.layout.groups)
         return self.group_radii.to(group.device, non_blocking=True).nan_to_num(radius)[group]
+
+    def as_input(self, x: Tensor) -> Tensor:
+        """Rows on the model's device, in its precision."""
+        return x.to(self.device, self.dtype)  # type: ignore[arg-type]
 
     def unpack(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         """Rows, labels, groups, and the weight of each row's loss unless all are equal."""
@@ -240,9 +244,7 @@ class Classifier(LightningModule):
         """Judge this rank's rows of a loader, outside a Trainer's loops."""
         padding = Padding(loader)
         for batch in filter(None, map(padding.trim, loader)):
-            yield self.assess(
-                [batch[0].to(self.device, self.dtype), *(part.to(self.device) for part in batch[1:])], attack
-            )
+            yield self.assess([self.as_input(batch[0]), *(part.to(self.device) for part in batch[1:])], attack)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
         """Returns the fields of `Assessed`, for callbacks."""
@@ -266,11 +268,13 @@ class Classifier(LightningModule):
 
     def on_validation_epoch_start(self) -> None:
         self._totals, self._padding = None, Padding(self.trainer.val_dataloaders)
+        if not self.is_fitting and (data := tabular_data(self.trainer)):
+            self.layout.require_same_split(data, "val_path")
 
     def on_test_epoch_start(self) -> None:
         self._totals, self._padding = None, Padding(self.trainer.test_dataloaders)
         if data := tabular_data(self.trainer):
-            self.layout.require_same_split(data)
+            self.layout.require_same_split(data, "test_path")
 
     def on_validation_epoch_end(self) -> None:
         self._log_split("val")

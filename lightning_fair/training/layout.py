@@ -48,11 +48,14 @@ class Layout:
     def note_split(self, data: BaseTabularDataModule) -> None:
         self.fingerprint, self.data_arguments = data.fingerprint, stored_arguments(data)
 
-    def require_same_split(self, data: BaseTabularDataModule) -> None:
-        """A split of a table that has changed would hand rows that the model trained on to its test."""
-        if self.fingerprint in (None, data.fingerprint) or data.arguments.get("test_path"):
+    def require_same_split(self, data: BaseTabularDataModule, own_file: str | None) -> None:
+        """A split of a table that has changed would hand rows that the model trained on to its test.
+
+        `own_file` is the argument that would give the rows in question a file of their own.
+        """
+        if self.fingerprint in (None, data.fingerprint) or data.arguments.get(own_file or ""):
             return
-        remedy = "To score other rows, give all of them as test_path."
+        remedy = f"To score other rows, give all of them as {own_file}." if own_file else "Start a new run."
         if stored_arguments(data) == self.data_arguments and specs.is_stored(self.data_arguments):
             raise InputError(
                 f"The table has changed since this model was trained, so its split cannot be repeated. {remedy}"
@@ -66,7 +69,8 @@ class Layout:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Layout":
-        return cls(**stored | {"schema": Schema.from_dict(stored["schema"]) if stored["schema"] else None})
+        schema = stored["schema"] and Schema.from_dict(stored["schema"])
+        return cls(**{**stored, "schema": schema})
 
 
 def stored_arguments(data: BaseTabularDataModule) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from lightning_fabric.utilities.distributed import DistributedSamplerWrapper
+from numpy.typing import NDArray
 from torch import Tensor, distributed
 from torch.utils.data import DistributedSampler
 

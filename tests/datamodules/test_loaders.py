@@ -97,15 +97,13 @@ def test_a_sorted_stream_is_mixed_through_a_bounded_cache(as_folder, numbered):
     assert loader.dataset._cache.size < size
 
 
-def test_scratch_files_last_as_long_as_a_loader(people, as_folder, numbered, rows_of, tmp_path, monkeypatch):
+def test_scratch_files_have_no_name_for_a_kill_to_leave(people, as_folder, numbered, rows_of, tmp_path, monkeypatch):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     loader = numbered(as_folder(people)).val_dataloader()
     gc.collect()
     assert len(rows_of(loader)) == 200
-    del loader
-    gc.collect()
     assert not list(scratch.iterdir())
 
 
