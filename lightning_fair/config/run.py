@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from jsonargparse import Namespace
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, instantiate_class
@@ -20,6 +21,7 @@ from lightning_fair.errors import InputError
 from lightning_fair.files import write_text
 from lightning_fair.module import RobustModule
 
+DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
 TRAINER_DEFAULTS = {
     "max_epochs": 20,
     # Lightning would otherwise start a process on every GPU that it finds.
@@ -67,12 +69,6 @@ class _Settings(LightningCLI):
         parser.add_class_arguments(FairnessReport, "report")
         parser.add_optimizer_args()
         parser.add_lr_scheduler_args()
-        parser.set_defaults(
-            {
-                "model": {"class_path": "lightning_fair.RobustModule"},
-                "data": {"class_path": "lightning_fair.datamodules.Unfair2DDataModule"},
-            }
-        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = _parse(parser, self._args, self.verb)
@@ -157,10 +153,12 @@ def _shared_parser() -> LightningArgumentParser:
 def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
     # A W&B sweep writes null as Python does.
     args = [arg.removesuffix("None") + "null" if arg.endswith("=None") else arg for arg in args]
-    stored = None
+    # Not as the parser's defaults: it would fill in these classes' arguments, and hand them on to any other class.
+    start = Namespace(**{section: Namespace(class_path=path) for section, path in DEFAULT_CLASSES.items()})
     if checkpoint := checkpoint_named_in(args):
-        stored = parser.parse_object(stored_config(checkpoint, verb, args), _skip_required=True)
-    return parser.parse_args(args, namespace=stored)
+        stored = {"data": start.data} | stored_config(checkpoint, verb, args)
+        start = parser.parse_object(stored, defaults=False, _skip_required=True)
+    return parser.parse_args(args, namespace=start)
 
 
 def _settled(parser: LightningArgumentParser, config: Any) -> dict[str, Any]:
