@@ -1,7 +1,7 @@
-"""Seconds for gaps with intervals beside fairlearn, and for the audit and consistency as tables grow."""
+"""Gaps with intervals beside fairlearn, and the audit and the consistency score as tables grow."""
 
 import tempfile
-import timeit
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,9 @@ import pandas as pd
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from scipy.special import expit
 
+from benchmarks.support.processes import COMMAND, run_python
+from benchmarks.support.tables import Table, Target, at_least, at_most, holds, targets
+from benchmarks.support.timing import LINEAR_GROWTH, median_seconds, timed
 from lightning_fair.audit import audit
 from lightning_fair.metrics.counts import count_table
 from lightning_fair.metrics.intervals import gap_intervals
@@ -17,7 +20,6 @@ from lightning_fair.metrics.neighbours import consistency
 
 #: The size of Adult's test split.
 INTERVAL_ROWS, GROUPS, RESAMPLES = 16_281, 10, 100
-SIZES = {"100k": 100_000, "1m": 1_000_000}
 FEATURES = [f"x{index}" for index in range(5)]
 
 
@@ -35,38 +37,68 @@ def _ours(table: pd.DataFrame) -> object:
     return gap_intervals(count_table(table["prediction"], table["label"], table["group"], GROUPS))
 
 
-def _fairlearn(table: pd.DataFrame) -> object:
+def _fairlearn(table: pd.DataFrame, resamples: int) -> object:
     return MetricFrame(
         metrics={rate.__name__: rate for rate in (selection_rate, true_positive_rate, false_positive_rate)},
         y_true=table["label"],
         y_pred=table["prediction"],
         sensitive_features=table["group"],
-        n_boot=RESAMPLES,
+        n_boot=resamples,
         ci_quantiles=[0.025, 0.975],
         random_state=0,
     ).difference_ci()
 
 
-def measure() -> dict[str, float]:
-    """Each time is the best of a few calls, which leaves out imports. fairlearn's slow call runs once."""
-    table = _people(INTERVAL_ROWS)
-    seconds = {
-        "intervals": min(timeit.repeat(partial(_ours, table), number=1, repeat=10)),
-        "intervals_fairlearn": timeit.timeit(partial(_fairlearn, table), number=1),
-    }
+def _intervals(quick: bool) -> Iterator[Table]:
+    table, resamples = _people(INTERVAL_ROWS), 2 if quick else RESAMPLES
+    _fairlearn(table.head(1000), 1)
+    our = median_seconds({"ours": partial(_ours, table)}, 11)["ours"]
+    _, their = timed(partial(_fairlearn, table, resamples))
+    yield Table(
+        f"Gaps with intervals on {len(table):,} rows and {GROUPS} groups",
+        ["Method", "Seconds"],
+        [
+            ["`gap_intervals`, seven gaps", our],
+            [f"fairlearn's `MetricFrame`, three gaps, {resamples} resamples", their],
+        ],
+        "fairlearn is timed once, after a small call to warm it up.",
+    )
+    yield targets([at_least("Speed over fairlearn", their / our, 500)])
+
+
+def _without_lightning(name: str, arguments: list[str], folder: Path) -> Target:
+    output = run_python(["-X", "importtime", *COMMAND, *arguments], folder).output
+    modules = {line.rpartition("|")[2].strip() for line in output.splitlines() if line.startswith("import time:")}
+    loaded = "pytorch_lightning" in modules
+    return holds(f"{name} imports Lightning", "yes" if loaded else "no", "no", not loaded)
+
+
+def _growth(folder: Path, quick: bool) -> Iterator[Table]:
+    small, large = (1_000, 10_000) if quick else (100_000, 1_000_000)
+    columns = {"label": "label", "prediction": "prediction", "sensitive": "group", "score": "score"}
+    jobs = {}
+    for rows in (small, large):
+        table, path = _people(rows), folder / f"{rows}.csv"
+        table.to_csv(path, index=False)
+        jobs["`audit`", rows] = partial(audit, path, **columns)
+        jobs["`consistency`", rows] = partial(consistency, table[FEATURES].to_numpy(), table["prediction"].to_numpy())
+    seconds = median_seconds(jobs, 1 if quick else 3)
+    figures = [(name, seconds[name, small], seconds[name, large]) for name in ("`audit`", "`consistency`")]
+    yield Table("Seconds as the table grows", ["Function", f"{small:,} rows", f"{large:,} rows"], figures)
+    options = [f"--{option}={column}" for option, column in columns.items()]
+    yield targets(
+        [
+            *(
+                at_most(f"{name}: time for ten times the rows", more / less, LINEAR_GROWTH)
+                for name, less, more in figures
+            ),
+            _without_lightning("`--help`", ["--help"], folder),
+            _without_lightning("`audit`", ["audit", f"{small}.csv", *options, "--out=report"], folder),
+        ]
+    )
+
+
+def run(quick: bool) -> Iterator[Table]:
+    yield from _intervals(quick)
     with tempfile.TemporaryDirectory() as folder:
-        for size, rows in SIZES.items():
-            table, path = _people(rows), Path(folder, f"{size}.csv")
-            table.to_csv(path, index=False)
-            jobs = {
-                "audit": partial(audit, path, label="label", prediction="prediction", sensitive="group", score="score"),
-                "consistency": partial(consistency, table[FEATURES].to_numpy(), table["prediction"].to_numpy()),
-            }
-            for name, job in jobs.items():
-                seconds[f"{name}_{size}"] = min(timeit.repeat(job, number=1, repeat=2))
-    return seconds
-
-
-if __name__ == "__main__":
-    for name, value in measure().items():
-        print(f"{name:22}{value:9.4f} s")
+        yield from _growth(Path(folder), quick)
