@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all, and never over an input."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,8 @@ def atomic_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Pat
     target = Path(path)
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
         raise InputError(f"{target} is also an input, and would be lost. Choose another output path.")
+    if target.is_dir():
+        raise OSError(errno.EISDIR, f"Cannot write {target}: {os.strerror(errno.EISDIR)}")
     scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor, nn
 
+from lightning_fair import specs
 from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact_for, perturb, radius_ceiling
 from lightning_fair.constraints import GapGoal, Steering
 from lightning_fair.constraints.goals import limits_of
@@ -16,18 +17,19 @@ from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.networks import Affine, Architecture
 from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
 from lightning_fair.regions import Region
-from lightning_fair.training import checkpoints
-from lightning_fair.training.classifier import Batch, Classifier
+from lightning_fair.training import checkpoints, resuming
+from lightning_fair.training.batches import Batch, require_batch
 from lightning_fair.training.layout import sample_rows, tabular_data
-from lightning_fair.training.optimizers import make_optimizer, with_scheduler
-from lightning_fair.training.ranks import from_all_ranks, sum_ranks
+from lightning_fair.training.optimizers import make_optimizer, monitored_by, with_scheduler
+from lightning_fair.training.ranks import copy_from_first_rank, from_all_ranks, sum_ranks
 from lightning_fair.training.selection import choose
+from lightning_fair.training.storable import StorableClassifier
 from lightning_fair.training.totals import Totals, require_groups
 
 THRESHOLDS = ("auto", "fixed", "shared", "per_group")
 
 
-class RobustModule(Classifier):
+class RobustModule(StorableClassifier):
     """Train a classifier against each row's worst perturbation, within limits on the gaps between groups.
 
     Batches are `(x, y, group)`, with row weights as an optional fourth part. Subclasses override `build_network`
@@ -83,7 +85,13 @@ class RobustModule(Classifier):
         if not isinstance(adversary, Adversary | None):
             raise InputError(f"adversary must be an object such as TRS(), or None, not {adversary!r}.")
         self.adversary = adversary
-        self.goals = [constraint] if isinstance(constraint, GapGoal) else list(constraint or ())
+        given = [] if constraint is None else constraint
+        self.goals = list(given) if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(goal, GapGoal) for goal in self.goals):
+            raise InputError(f"constraint must be an object such as GapConstraint(), or a list, not {constraint!r}.")
+        for name, factory in {"optimizer": optimizer, "lr_scheduler": lr_scheduler}.items():
+            if factory is not None and not callable(factory):
+                raise InputError(f"{name} must be a class or a function that makes one, not {factory!r}.")
         self.limits = limits_of(self.goals)
         self.lr = lr
         self.weight_decay = weight_decay
@@ -97,15 +105,23 @@ class RobustModule(Classifier):
         self.average_weights = average_weights
         self._keeper = Keeper()
         self._steering: Steering | None = None
-        self._resumed = False
+        #: How the optimizer and the scheduler were made: in this fit, and in the one that it resumes, if any.
+        self._made: resuming.Made = {}
+        self._made_before: resuming.Made | None = None
         self._validated_epoch: int | None = None
         self._losses: list[Tensor] = []
 
     @property
     def threshold_rule(self) -> str:
-        if self.threshold != "auto":
-            return self.threshold
-        return "shared" if self.limits and self.layout.classes == 2 else "fixed"
+        if self.threshold == "auto":
+            return "shared" if self.limits and self.layout.classes == 2 else "fixed"
+        if self.threshold != "fixed" and (self.layout.classes or 2) > 2:
+            raise InputError(f"threshold={self.threshold} needs two classes, and there are {self.layout.classes}.")
+        return self.threshold
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self._made_before = self._validated_epoch = None
 
     def configure_optimizers(self) -> Any:
         decay, data = self.weight_decay, tabular_data(self._trainer)
@@ -113,13 +129,19 @@ class RobustModule(Classifier):
             decay = self.architecture.prior / int(data.training_counts.sum())
         clips = bool(self._trainer and self._trainer.gradient_clip_val)
         optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=decay or 0.0)
-        return with_scheduler(optimizer, self.lr_scheduler)
+        scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
+        self._made = resuming.as_made(optimizer, scheduler)
+        resuming.require_same_classes(self._made_before or {}, self._made)
+        return with_scheduler(optimizer, scheduler)
 
     def on_fit_start(self) -> None:
-        if not self._resumed:
+        resumed = self._made_before is not None
+        if not resumed:
             self._keeper, self._steering, self.kept_epoch = Keeper(), None, None
             self.thresholds, self.history = [0.0], []
-        resumed, self._resumed = self._resumed, False
+        # A loaded model is in eval mode, and Lightning would train it so.
+        if not self.training:
+            self.train()
         self._losses.clear()
         if data := tabular_data(self.trainer):
             if resumed:
@@ -131,8 +153,18 @@ class RobustModule(Classifier):
             rank_zero_warn("No column is numeric, so nothing is perturbed. A region can let categories move.")
 
     def on_train_start(self) -> None:
-        if not self.trainer.enable_validation and (self.limits or self.threshold_rule != "fixed"):
+        trainer = self.trainer
+        validates = trainer.enable_validation and (trainer.val_dataloaders is None or any(trainer.num_val_batches))
+        if (self.threshold_rule != "fixed" or self.limits) and not validates:
             rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
+        if self._made_before:
+            scheduler = next((config.scheduler for config in trainer.lr_scheduler_configs), None)
+            resuming.apply_new_settings(trainer.optimizers[0], scheduler, self._made_before, self._made)
+            resuming.catch_up_plateau(scheduler, monitored_by(scheduler), self.history)
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if not batch_idx:
+            require_batch(batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         x, y, group, weight = self.unpack(batch)
@@ -146,10 +178,16 @@ class RobustModule(Classifier):
             if self.clean_weight:
                 losses = torch.lerp(losses, self.checked_loss(logits, y), self.clean_weight)
         loss = (losses if weight is None else losses * weight).mean()
-        # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
-        self._losses.append(loss.detach())
+        self._note_loss(loss)
         return loss + self._penalty(logits, y, group) if self.goals else loss
 
+    # Here and below: `torch.compile` would compile the step again for every epoch number and length of a list.
+    @torch.compiler.disable
+    def _note_loss(self, loss: Tensor) -> None:
+        # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
+        self._losses.append(loss.detach())
+
+    @torch.compiler.disable
     def _perturbed(self, x: Tensor, y: Tensor, group: Tensor, adversary: Adversary, batch_idx: int) -> Tensor:
         radius = self.row_radius(self.radius, group)
         if self.warmup_epochs > self.current_epoch:
@@ -172,6 +210,10 @@ class RobustModule(Classifier):
         self.history = [*self.history, {"epoch": self.current_epoch, **logged}]
 
     def on_train_end(self) -> None:
+        self.load_kept_model()
+
+    def on_fit_end(self) -> None:
+        # A resumed fit with no epoch left gets no `on_train_end`.
         self.load_kept_model()
 
     def load_kept_model(self) -> None:
@@ -213,6 +255,8 @@ class RobustModule(Classifier):
         checkpoint["state_dict"] = kept
         stored["training"] = {
             "weights": in_training,
+            "made": self._made,
+            "aims": self._aims(),
             "keeper": self._keeper.state_dict(),
             "steering": None if self._steering is None else self._steering.state_dict(),
             "random": from_all_ranks(checkpoints.random_state(self.device)),
@@ -221,12 +265,15 @@ class RobustModule(Classifier):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._keeper, self._steering = Keeper(), None
-        self._resumed = self.is_fitting
-        if self._resumed:
+        if self.is_fitting:
             training = checkpoint[checkpoints.KEY]["training"]
             checkpoint["state_dict"] = training["weights"]
             self._keeper.load_state_dict(training["keeper"])
-            if self.goals and training["steering"]:
+            self._made_before = training["made"]
+            if training["aims"] != self._aims():
+                # Neither the multipliers nor the best model's rank mean anything under other limits.
+                self._keeper.best, self.thresholds, self.kept_epoch = None, [0.0], None
+            elif training["steering"]:
                 self._steering = self._new_steering()
                 self._steering.load_state_dict(training["steering"])
             states = training["random"]
@@ -235,7 +282,10 @@ class RobustModule(Classifier):
     @property
     def _attacked_loss(self) -> RowLoss | None:
         """None for cross-entropy, whose margin is the better thing to attack."""
-        return None if type(self).row_loss is Classifier.row_loss else self.row_loss
+        return None if type(self).row_loss is RobustModule.row_loss else self.row_loss
+
+    def _aims(self) -> list[Any]:
+        return specs.describe([self.goals, self.threshold_rule])
 
     def _kept_details(self) -> tuple[list[float], int | None]:
         if self._keeper.best is not None:
@@ -245,6 +295,7 @@ class RobustModule(Classifier):
     def _new_steering(self) -> Steering:
         return Steering(self.goals, self.layout.groups, self.layout.classes or 2)
 
+    @torch.compiler.disable
     def _penalty(self, logits: Tensor, y: Tensor, group: Tensor) -> Tensor:
         require_groups(group, self.layout.groups)
         self._steering = self._steering or self._new_steering()
@@ -252,9 +303,14 @@ class RobustModule(Classifier):
 
     def _close_steps(self) -> float:
         """Finish the bookkeeping of the steps so far, before anything is validated or saved. Returns their loss."""
+        # Each rank has batch statistics of its own, and all must judge the model that the first one saves.
+        copy_from_first_rank([*self.buffers(), *self._keeper.average])
         if self._steering is not None:
             self._steering.update(sum_ranks)
-            if self.trainer.is_last_batch and self.current_epoch == 0 and not tabular_data(self.trainer):
+            trainer = self.trainer
+            # The float 1.0 is every batch, and the int 1 is one.
+            reads_all = trainer.limit_train_batches == 1 and isinstance(trainer.limit_train_batches, float)
+            if reads_all and trainer.is_last_batch and self.current_epoch == 0 and not tabular_data(trainer):
                 self._require_rows_for_goals(self._steering.label_counts)
         loss = float(torch.stack(self._losses).float().mean()) if self._losses else 0.0
         weights_hold = all(parameter.isfinite().all() for parameter in self.parameters())

@@ -29,7 +29,8 @@ def class_path(cls: type) -> str:
 
 def describe(value: Any) -> Any:
     """Turn a value into data that YAML and `torch.load(weights_only=True)` can read."""
-    if isinstance(value, np.generic | np.ndarray):
+    # An array with more axes may be people's rows.
+    if isinstance(value, np.generic | np.ndarray) and value.ndim < 2:
         return describe(value.tolist())
     if value is None or type(value) in (bool, int, float, str):
         return value
@@ -86,7 +87,7 @@ def import_class(path: object, expected: type | tuple[type, ...]) -> type:
     module_name, _, name = str(path).rpartition(".")
     found = None
     # Importing a package's `__main__` would run it as a program.
-    if module_name and not module_name.endswith(".__main__"):
+    if all(map(str.isidentifier, module_name.split("."))) and not module_name.endswith(".__main__"):
         try:
             found = getattr(importlib.import_module(module_name), name)
         except (ImportError, AttributeError) as error:

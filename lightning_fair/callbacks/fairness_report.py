@@ -13,6 +13,7 @@ from lightning_fair.audit.record import plain
 from lightning_fair.callbacks.evidence import Evidence, Flips, flipped_inputs
 from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
+from lightning_fair.training.batches import only_loader
 from lightning_fair.training.layout import tabular_data
 from lightning_fair.training.totals import Assessed
 
@@ -93,7 +94,7 @@ class FairnessReport(Callback):
         return (model.region.between or {}) if model.region else {}
 
     def _new_evidence(self, trainer: Trainer, model: RobustModule, loader: object) -> Evidence:
-        sampler, data = getattr(loader, "sampler", None), tabular_data(trainer)
+        sampler, data = getattr(only_loader(loader), "sampler", None), tabular_data(trainer)
         rows = len(sampler) * trainer.world_size if isinstance(sampler, Sized) else 0
         return Evidence(model, self._flips(model), rows, binned=bool(data and data.streamed))
 
@@ -105,7 +106,7 @@ class FairnessReport(Callback):
         evidence, self._evidence = self._evidence or self._new_evidence(trainer, model, None), None
         evidence.merge_ranks()
         # Every rank must ask for `log_dir`, because rank 0 broadcasts it.
-        folder = Path(self.folder or trainer.log_dir or trainer.default_root_dir)
+        folder = Path(self.folder or trainer.log_dir or trainer.default_root_dir).expanduser()
         if not trainer.is_global_zero:
             return
         if not evidence.tally.rows:

@@ -18,7 +18,7 @@ class RunLogger(CSVLogger):
     """A CSVLogger whose folder no other run can share, and whose file a kill cannot leave half written."""
 
     def __init__(self, save_dir: PathLike) -> None:
-        super().__init__(Path(save_dir))
+        super().__init__(Path(save_dir).expanduser())
         self._rows: list[dict[str, Any]] = []
         self._unsaved = False
 
@@ -31,9 +31,10 @@ class RunLogger(CSVLogger):
 
     def _claim_version(self) -> int:
         """Runs of a sweep start side by side, and only making the folder tells who got a number first."""
+        Path(self.root_dir).mkdir(parents=True, exist_ok=True)
         for version in count(self._get_next_version()):
             try:
-                Path(self.root_dir, f"version_{version}").mkdir(parents=True)
+                Path(self.root_dir, f"version_{version}").mkdir()
             except FileExistsError:
                 continue
             return version
@@ -71,6 +72,13 @@ class RunLogger(CSVLogger):
             writer.writeheader()
             writer.writerows(self._rows)
         self._unsaved = False
+
+    def remove_if_unused(self) -> None:
+        """Take back the folder of a run that stopped before it had any result."""
+        folder = Path(self.log_dir) if self._version is not None else None
+        if folder and folder.is_dir() and {path.name for path in folder.iterdir()} <= {"config.yaml"}:
+            (folder / "config.yaml").unlink(missing_ok=True)
+            folder.rmdir()
 
     def finalize(self, status: str) -> None:
         self.save()

@@ -34,13 +34,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         verbs.add_parser(name, help=summary)
     verb = parser.parse_args(args[:1]).verb
     module = VERBS[verb][0]
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     # As `python -m` does, so that a config or a checkpoint can name classes of the user's own in this folder.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        command = importlib.import_module(f"lightning_fair.cli.{module}")
-        return command.main(args if module != verb else args[1:])
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            command = importlib.import_module(f"lightning_fair.cli.{module}")
+            return command.main(args if module != verb else args[1:])
     except KeyboardInterrupt:
         return 130
     except Exception as error:

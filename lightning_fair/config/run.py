@@ -1,6 +1,7 @@
 """LightningCLI, with this package's defaults."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from pytorch_lightning.loggers import Logger
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
 from lightning_fair.callbacks.run_folder import LastCheckpoint, RunLogger
+from lightning_fair.config.messages import short_message
 from lightning_fair.config.stored import checkpoint_named_in, stored_config
 from lightning_fair.errors import InputError
 from lightning_fair.files import write_text
@@ -95,12 +97,13 @@ class Run(_Settings):
         self.model.run_config = self.settings
         for name in ("optimizer", "lr_scheduler"):
             if spec := self.config_init.get(name):
+                if getattr(self.model, name) is not None:
+                    raise InputError(f"--{name} and --model.{name} are both set. Set one of them to null.")
                 setattr(self.model, name, partial(instantiate_class, init=spec))
         self.trainer = self._make_trainer(dict(self.config_init.trainer.items()))
 
     def _make_trainer(self, options: dict[str, Any]) -> Trainer:
         callbacks, loggers = (_listed(options.pop(name)) for name in ("callbacks", "logger"))
-        # The bar comes first, so that it has closed when the summary is printed.
         defaults = {
             ProgressBar: RunProgress(),
             EpochTimer: EpochTimer(),
@@ -109,21 +112,34 @@ class Run(_Settings):
         if options["enable_progress_bar"] is False:
             del defaults[ProgressBar]
         callbacks += [one for kind, one in defaults.items() if not any(isinstance(own, kind) for own in callbacks)]
+        # The bar comes first, so that it has closed when the summary is printed.
+        callbacks.sort(key=lambda callback: not isinstance(callback, ProgressBar))
         if options["enable_checkpointing"] is not False:
             callbacks.append(LastCheckpoint())
         if not options["fast_dev_run"]:
             callbacks.insert(0, _SaveSettings(self.settings))
         # Ours is first, because the first logger names the run's folder.
-        loggers = [
-            RunLogger(options["default_root_dir"] or ""),
-            *(one for one in loggers if isinstance(one, Logger)),
-        ]
-        return Trainer(callbacks=callbacks, logger=loggers, **options)
+        self._logger = RunLogger(options["default_root_dir"] or "")
+        loggers = [self._logger, *(one for one in loggers if isinstance(one, Logger))]
+        try:
+            return Trainer(callbacks=callbacks, logger=loggers, **options)
+        except ValueError as error:
+            raise InputError(str(error)) from error
 
     def execute(self) -> Any:
         options = {} if self.verb == "fit" else {"verbose": False}
         stage = getattr(self.trainer, self.verb)
-        return stage(self.model, datamodule=self.datamodule, ckpt_path=self.config.ckpt_path, **options)
+        try:
+            result = stage(self.model, datamodule=self.datamodule, ckpt_path=self.config.ckpt_path, **options)
+            if self.verb == "fit" and self.config.ckpt_path and not self.trainer.callback_metrics:
+                raise InputError(
+                    f"This run has finished its {len(self.model.history)} epochs. Raise --trainer.max_epochs to go "
+                    "on, or use validate for its report."
+                )
+        except Exception:
+            self._logger.remove_if_unused()
+            raise
+        return result
 
 
 class _SaveSettings(Callback):
@@ -152,13 +168,17 @@ def _shared_parser() -> LightningArgumentParser:
 
 def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
     # A W&B sweep writes null as Python does.
-    args = [arg.removesuffix("None") + "null" if arg.endswith("=None") else arg for arg in args]
+    args = [re.sub(r"(^|=)None$", r"\1null", arg) for arg in args]
     # Not as the parser's defaults: it would fill in these classes' arguments, and hand them on to any other class.
     start = Namespace(**{section: Namespace(class_path=path) for section, path in DEFAULT_CLASSES.items()})
-    if checkpoint := checkpoint_named_in(args):
-        stored = {"data": start.data} | stored_config(checkpoint, verb, args)
-        start = parser.parse_object(stored, defaults=False, _skip_required=True)
-    return parser.parse_args(args, namespace=start)
+    try:
+        if checkpoint := checkpoint_named_in(args):
+            stored = {"data": start.data} | stored_config(checkpoint, verb, args)
+            # Only the whole is checked, since the arguments may supply what a checkpoint does not hold.
+            start = parser.parse_object(stored, defaults=False, _skip_validation=True)
+        return parser.parse_args(args, namespace=start)
+    except InputError as error:
+        raise InputError(short_message(str(error))) from error
 
 
 def _settled(parser: LightningArgumentParser, config: Any) -> dict[str, Any]:

@@ -31,6 +31,8 @@ EXPECTED: dict[str, type | tuple[type, ...]] = {
     "plugins": (Precision, CheckpointIO, ClusterEnvironment),
     **checkpoints.FACTORIES,
 }
+#: Arguments whose own keys are columns, which may well be called `region` or `model`.
+KEYED_BY_COLUMN = ("between", "flips")
 
 
 def _scout(args: Sequence[str]) -> argparse.Namespace:
@@ -42,15 +44,21 @@ def _scout(args: Sequence[str]) -> argparse.Namespace:
     return scout.parse_known_args(args)[0]
 
 
-def checkpoint_named_in(args: Sequence[str]) -> str | None:
+def _named_in(args: Sequence[str], key: str) -> str | None:
+    """The path or the class that the arguments, or the files that they name, give for a top-level key."""
     found = _scout(args)
-    path = None
+    named = None
     for config in filter(Path.is_file, map(Path, found.config)):
         # The real parse reports a file that is not YAML.
         with contextlib.suppress(yaml.YAMLError, AttributeError, ValueError):
-            path = yaml.safe_load(config.read_bytes()).get("ckpt_path", path)
-    path = found.ckpt_path or path
-    return None if path == "null" else path
+            value = yaml.safe_load(config.read_bytes()).get(key, named)
+            named = value.get("class_path", named) if isinstance(value, dict) else value
+    named = getattr(found, key) or named
+    return named if isinstance(named, str) and named != "null" else None
+
+
+def checkpoint_named_in(args: Sequence[str]) -> str | None:
+    return _named_in(args, "ckpt_path")
 
 
 def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
@@ -70,7 +78,7 @@ def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
         )
 
     # The parser would hand one datamodule's settings to another wherever their names agree.
-    named = _scout(args).data
+    named = _named_in(args, "data")
     if named and not config.get("data", {}).get("class_path", "").endswith("." + named.rpartition(".")[2]):
         config.pop("data", None)
     if "data" not in config and not is_given("data"):
@@ -95,7 +103,8 @@ def _require_expected_classes(key: str, value: Any) -> None:
         if "class_path" in value:
             specs.import_class(value["class_path"], expected)
         for name, item in value.items():
-            _require_expected_classes(str(name).rpartition(".")[2].removesuffix("+"), item)
+            argument = "" if key in KEYED_BY_COLUMN else str(name).rpartition(".")[2].removesuffix("+")
+            _require_expected_classes(argument, item)
     # The parser also takes a bare import path where it expects an object.
     elif isinstance(value, str) and "." in value and key in (*EXPECTED, "network", "adversary", "region", "constraint"):
         specs.import_class(value, expected)

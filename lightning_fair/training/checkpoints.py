@@ -2,7 +2,9 @@
 
 import functools
 import io
+import os
 import random
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +24,7 @@ from lightning_fair.files import PathLike, atomic_path
 #: Everything of ours is under this key of Lightning's checkpoint.
 KEY = "lightning_fair"
 FORMAT = 1
+PARTS = ("config", "layout", "thresholds", "kept_epoch", "history")
 
 #: Model arguments that are factories, with the class that each must make.
 FACTORIES: dict[str, type] = {"optimizer": Optimizer, "lr_scheduler": LRScheduler}
@@ -30,10 +33,17 @@ MODEL_PARTS = (specs.Describable, nn.Module)
 
 
 def read_checkpoint(path: PathLike | IO[bytes]) -> dict[str, Any]:
-    if isinstance(path, str | Path) and not Path(path).is_file():
-        raise InputError(f"There is no checkpoint file at {path}.")
+    if isinstance(path, str | os.PathLike):
+        if not (file := Path(path).expanduser()).is_file():
+            raise InputError(f"There is no checkpoint file at {path}.")
+        content = file.read_bytes()
+    else:
+        content = path.read()
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        # torch writes checksums but does not read them, so damaged weights would load in silence.
+        if zipfile.ZipFile(io.BytesIO(content)).testzip() is not None:
+            raise zipfile.BadZipFile
+        checkpoint = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     # A damaged file fails anywhere inside the zip reader or the unpickler, with errors of many types.
     except Exception as error:
         raise InputError(
@@ -53,6 +63,8 @@ def own_part(checkpoint: object, source: object = "given") -> dict[str, Any]:
             f"The checkpoint {source} has format {stored['format']}, which is newer than the format {FORMAT} "
             "that this version reads. Upgrade lightning_fair."
         )
+    if lacking := [name for name in PARTS if name not in stored]:
+        raise InputError(f"The checkpoint {source} is corrupt: it lacks {listed(lacking)}.")
     return stored
 
 

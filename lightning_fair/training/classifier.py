@@ -1,13 +1,12 @@
-"""A network with its schema, region and decision rule: everything of a model but how it is trained."""
+"""A network with its schema, region and decision rule: everything of a model but its training and storage."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 
@@ -27,16 +26,14 @@ from lightning_fair.networks.logits import (
 )
 from lightning_fair.regions import Basis, Region
 from lightning_fair.schema import NumericColumn, Schema
-from lightning_fair.training import checkpoints
-from lightning_fair.training.layout import Layout, sample_rows, stored_arguments, tabular_data
+from lightning_fair.training.batches import Batch, only_loader, require_batch
+from lightning_fair.training.layout import Layout, sample_rows, tabular_data
 from lightning_fair.training.ranks import Padding
 from lightning_fair.training.totals import Assessed, Totals, require_groups
 
-Batch = Sequence[Tensor]
-
 
 class Classifier(LightningModule):
-    """The half of `RobustModule` that validates, tests, predicts and is stored. Its arguments are described there."""
+    """The part of `RobustModule` that validates, tests and predicts. Its arguments are described there."""
 
     network: nn.Module
 
@@ -62,6 +59,8 @@ class Classifier(LightningModule):
             self.architecture = network
         else:
             raise InputError(f"network must be an object such as MLP(), or an nn.Module, not {network!r}.")
+        if not isinstance(region, Region | None):
+            raise InputError(f"region must be an object such as Region(fixed=['age']), not {region!r}.")
         self.region = region
         self.layout = Layout(None, num_groups, classes=num_classes if self.architecture else None)
         self.limits: dict[str, float] = {}
@@ -77,6 +76,7 @@ class Classifier(LightningModule):
         }
         self._set_hparams(arguments)
         self._hparams_initial, self._log_hyperparams = dict(arguments), True
+        self._built_network = False
         self._cell_weights: Tensor | None = None
         self._totals: Totals | None = None
         self._padding = Padding(None)
@@ -103,9 +103,6 @@ class Classifier(LightningModule):
         return state is not None and state.fn == TrainerFn.FITTING and not state.stopped
 
     def setup(self, stage: str) -> None:
-        strategy = self.trainer.strategy
-        if type(strategy.checkpoint_io) is TorchCheckpointIO:
-            strategy.checkpoint_io = checkpoints.SafeCheckpointIO()
         data = tabular_data(self.trainer)
         layout = self.layout
         if data and layout.schema is None:
@@ -123,8 +120,12 @@ class Classifier(LightningModule):
         """Take on a layout, and build a built-in network for it unless the present one fits."""
         held, self.layout = self.layout, layout
         changed = (held.schema, held.inputs, held.classes) != (layout.schema, layout.inputs, layout.classes)
-        if self.architecture and layout.inputs and layout.classes and (changed or not hasattr(self, "network")):
+        if hasattr(self, "network") and not self._built_network:
+            # A subclass has assigned one, which counts as ready-made.
+            self.architecture = None
+        if self.architecture and layout.inputs and layout.classes and (changed or not self._built_network):
             self.network = self.build_network(layout.inputs, 1 if layout.classes == 2 else layout.classes)
+            self._built_network = True
         for name in ("basis", "group_radii"):
             vars(self).pop(name, None)
 
@@ -167,8 +168,6 @@ class Classifier(LightningModule):
 
     def unpack(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         """Rows, labels, groups, and the weight of each row's loss unless all are equal."""
-        if isinstance(batch, Tensor | Mapping) or len(batch) not in (3, 4):
-            raise InputError("A batch must be (x, y, group), or (x, y, group, weight).")
         x, y, group = batch[0], batch[1].long(), batch[2].long()
         weight = batch[3] if len(batch) == 4 else None
         if self.layout.inputs is None:
@@ -225,6 +224,7 @@ class Classifier(LightningModule):
     @torch.no_grad()
     def assess(self, batch: Batch, attack: bool = False) -> Assessed:
         """Judge a batch of rows, and if asked, whether each decision withstands attack."""
+        require_batch(batch)
         x, y, group, weight = self.unpack(batch)
         require_groups(group, self.layout.groups)
         logits = self._network_logits(x)
@@ -243,11 +243,19 @@ class Classifier(LightningModule):
     def assess_all(self, loader: Iterable[Batch], attack: bool = False) -> Iterator[Assessed]:
         """Judge this rank's rows of a loader, outside a Trainer's loops."""
         padding = Padding(loader)
-        for batch in filter(None, map(padding.trim, loader)):
+        for batch in filter(None, map(padding.trim, only_loader(loader))):
             yield self.assess([self.as_input(batch[0]), *(part.to(self.device) for part in batch[1:])], attack)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
         """Returns the fields of `Assessed`, for callbacks."""
+        return self._count(batch)
+
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
+        return self.validation_step(batch, batch_idx)
+
+    # Counting is NumPy work, which `torch.compile` would trace in vain.
+    @torch.compiler.disable
+    def _count(self, batch: Batch) -> dict[str, Any] | None:
         if not (own_rows := self._padding.trim(batch)):
             return None
         # Several attacks with restarts cost many epochs' worth of time, so `fit` leaves them out.
@@ -255,9 +263,6 @@ class Classifier(LightningModule):
         self._totals = self._totals or self.new_totals()
         self._totals.add(assessed)
         return assessed._asdict()
-
-    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
-        return self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int = 0) -> dict[str, Tensor]:
         """`score` is the probability of class 1, or of each class; `prediction` is the class id."""
@@ -296,55 +301,3 @@ class Classifier(LightningModule):
         totals, self._totals = self._totals or self.new_totals(), None
         totals.sum_ranks()
         self.log_figures({f"{split}/{name}": value for name, value in self.conclude(totals).items()})
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        config = dict(self.run_config)
-        if (data := tabular_data(self._trainer)) and ("data" not in config or specs.is_stored(data.arguments)):
-            config["data"] = {"class_path": specs.class_path(type(data)), "init_args": stored_arguments(data)}
-        # A subclass may have saved objects as hyperparameters, which would not load with `weights_only`.
-        for key in (self.CHECKPOINT_HYPER_PARAMS_KEY, "datamodule_hyper_parameters"):
-            if key in checkpoint:
-                checkpoint[key] = specs.describe(checkpoint[key])
-        checkpoint[checkpoints.KEY] = {
-            "format": checkpoints.FORMAT,
-            "config": config,
-            "layout": self.layout.to_dict(),
-            "thresholds": self.thresholds,
-            "kept_epoch": self.kept_epoch,
-            "history": self.history,
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = checkpoints.own_part(checkpoint)
-        self.adopt(Layout.from_dict(stored["layout"]))
-        self._use_own_schema()
-        self.thresholds, self.kept_epoch = stored["thresholds"], stored["kept_epoch"]
-        self.history = stored["history"]
-        checkpoints.require_fitting_weights(self, checkpoint["state_dict"])
-
-    @classmethod
-    def load_from_checkpoint(  # type: ignore[override]
-        cls,
-        checkpoint_path: Any,
-        map_location: Any = None,
-        strict: bool = True,
-        weights_only: bool = True,
-        **arguments: Any,
-    ) -> Self:
-        """Load the model that a run kept, in eval mode. Keyword arguments replace the stored ones.
-
-        Only plain data is ever read, whatever `weights_only` says. The model is on the CPU unless `map_location`
-        names a device.
-        """
-        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        stored = checkpoint[checkpoints.KEY]["config"]["model"]
-        # A subclass is taken at its word, since one defined in a script has no path to import.
-        is_base = cls.__module__.startswith("lightning_fair.")
-        kind = specs.import_class(stored["class_path"], cls) if is_base else cls
-        model = kind(**checkpoints.model_arguments(stored["init_args"], arguments))
-        model.strict_loading = strict
-        model.on_load_checkpoint(checkpoint)
-        if any(values.dtype == torch.float64 for values in checkpoint["state_dict"].values()):
-            model.double()
-        model.load_state_dict(checkpoint["state_dict"], strict=strict)
-        return model.to(map_location or "cpu").eval()

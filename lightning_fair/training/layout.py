@@ -14,6 +14,7 @@ from lightning_fair import specs
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError
 from lightning_fair.schema import Grouping, Label, Schema
+from lightning_fair.training.batches import only_loader
 
 # Enough rows to estimate a direction or a mean far more closely than anything here needs.
 SAMPLE_ROWS = 50_000
@@ -94,7 +95,7 @@ def sample_rows(trainer: Trainer, most: int = SAMPLE_ROWS) -> tuple[Tensor, ...]
     }
     # Lightning offers no public way to the loader before the model is set up.
     loader = loops.get(trainer.state.fn, trainer.fit_loop)._data_source.dataloader()  # type: ignore[arg-type,attr-defined]
-    if not isinstance(loader, DataLoader):
+    if not isinstance(loader := only_loader(loader), DataLoader):
         raise InputError("Sizing a network or learning a region needs a DataLoader. Pass an nn.Module as network.")
     # A loader of our own, so that the user's sampler and generator are not advanced.
     size = None if loader.batch_sampler is None else most

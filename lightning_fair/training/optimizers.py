@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_fair.errors import InputError
 
@@ -30,7 +30,10 @@ def make_optimizer(
     chosen = {name: value for name, value in settings.items() if value != DEFAULTS[name]}
     if isinstance(factory, type):
         return factory(parameters, **{"lr": settings["lr"]} | chosen)
-    optimizer = factory(parameters)
+    try:
+        optimizer = factory(parameters)
+    except ValueError as error:
+        raise InputError(f"The optimizer cannot be made: {error}") from error
     for name, value in chosen.items():
         if optimizer.defaults.get(name) != value:
             raise InputError(
@@ -40,10 +43,13 @@ def make_optimizer(
     return optimizer
 
 
-def with_scheduler(optimizer: Optimizer, factory: Callable[[Optimizer], Any] | None) -> Any:
+def monitored_by(scheduler: LRScheduler | None) -> str:
+    return getattr(scheduler, "monitor", "val/loss")
+
+
+def with_scheduler(optimizer: Optimizer, scheduler: LRScheduler | None) -> Any:
     """What `configure_optimizers` returns. Schedulers step once an epoch."""
-    if factory is None:
+    if scheduler is None:
         return optimizer
-    scheduler = factory(optimizer)
-    watch = {"monitor": getattr(scheduler, "monitor", "val/loss")} if isinstance(scheduler, ReduceLROnPlateau) else {}
+    watch = {"monitor": monitored_by(scheduler)} if isinstance(scheduler, ReduceLROnPlateau) else {}
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **watch}}
