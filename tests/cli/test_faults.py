@@ -1,0 +1,86 @@
+"""Kills, full disks and folders that cannot be written."""
+
+import errno
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from lightning_fair import RobustModule
+from tests.training import cases
+from tests.training.cases import BRIEF, command, last_checkpoint, latest_run, refusal
+
+# One import of Lightning serves every victim. Each dies a seeded time after its first checkpoint, and as its
+# epochs are a single step, much of that time goes to writing.
+KILLS = """
+import os, pathlib, random, signal, time
+import lightning_fair.config
+from lightning_fair.cli import main
+
+delays = random.Random(0)
+for run in range(4):
+    if not (victim := os.fork()):
+        os._exit(main(["fit", "--trainer.max_epochs=100000", "--data.batch_size=200", "--model.network=MLP"]))
+    while not pathlib.Path(f"lightning_logs/version_{run}/checkpoints/last.ckpt").exists():
+        assert os.waitpid(victim, os.WNOHANG) == (0, 0)
+        time.sleep(0.002)
+    time.sleep(delays.uniform(0, 0.2))
+    os.kill(victim, signal.SIGKILL)
+    os.waitpid(victim, 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_killed_fit_leaves_whole_files_and_resumes():
+    cases.python("-c", KILLS)
+    runs = sorted(Path("lightning_logs").iterdir())
+    assert len(runs) == 4
+    for run in runs:
+        assert yaml.safe_load((run / "config.yaml").read_text())["trainer"]["max_epochs"] == 100000
+        done = len(RobustModule.load_from_checkpoint(last_checkpoint(run)).history)
+        metrics = pd.read_csv(run / "metrics.csv") if done > 1 else None
+        assert metrics is None or metrics["train/loss"].count() >= done - 1
+        resumed = command("fit", "--ckpt_path", last_checkpoint(run), f"--trainer.max_epochs={done + 1}")
+        history = json.loads((resumed / "audit.json").read_text())["history"]
+        assert [epoch["epoch"] for epoch in history] == list(range(done + 1))
+
+
+def test_a_full_disk_is_named_and_spares_the_earlier_checkpoint(capsys, monkeypatch):
+    write, calls = Path.write_bytes, []
+
+    def fill_up(path, content):
+        calls.append(path)
+        if len(calls) < 3:
+            return write(path, content)
+        write(path, content[:100])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    assert "last.ckpt: No space left" in refusal(capsys, "fit", *BRIEF, "--trainer.max_epochs=5")
+    assert len(RobustModule.load_from_checkpoint(last_checkpoint(latest_run())).history) == 2
+    assert not list(Path().rglob("*.part"))
+
+
+def test_a_folder_that_cannot_be_made_is_named(capsys):
+    Path("file").touch()
+    assert "file/runs" in refusal(capsys, "fit", *BRIEF, "--trainer.default_root_dir=file/runs")
+    Path("lightning_logs").symlink_to("unmounted")
+    assert "lightning_logs" in refusal(capsys, "fit", *BRIEF)
+
+
+def test_a_read_only_folder_is_named(capsys, monkeypatch):
+    def refuse(path, *_, **__):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+    Path("lightning_logs").mkdir()
+    monkeypatch.setattr(os, "mkdir", refuse)
+    assert "Permission denied" in refusal(capsys, "fit", *BRIEF)
+
+
+def test_a_loss_that_overflows_is_named_and_never_saved(capsys):
+    flags = ["--optimizer=SGD", "--optimizer.lr=1e10", "--optimizer.weight_decay=1", "--data.batch_size=200"]
+    assert "NaN or infinite" in refusal(capsys, "fit", *flags, "--model.adversary=null")
+    assert cases.weights(RobustModule.load_from_checkpoint(last_checkpoint(latest_run()))).isfinite().all()
