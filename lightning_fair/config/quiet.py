@@ -9,6 +9,8 @@ IRRELEVANT = (
     "is smaller than the logging interval",
     "LeafSpec",
     "GPU available but not used",
+    # A resumed fit gets its run's callbacks from the checkpoint, and a test needs none of them.
+    "callbacks used to create the checkpoint",
 )
 
 

@@ -134,6 +134,7 @@ def test_callbacks_of_the_users_own(capsys):
     assert output.count("Robust accuracy") == 1
     assert output.index("Epoch 3") < output.index("Robust accuracy")
     assert audit(command("test", "--ckpt_path", run / "checkpoints" / "best.ckpt"))["rows"] == 100
+    assert not capsys.readouterr().err
 
 
 def test_the_example_callback(monkeypatch):
