@@ -13,6 +13,7 @@ from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact
 from lightning_fair.constraints import GapGoal, Steering
 from lightning_fair.constraints.goals import limits_of
 from lightning_fair.constraints.keeper import Keeper
+from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.networks import Affine, Architecture
 from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
@@ -123,12 +124,15 @@ class RobustModule(StorableClassifier):
         super().setup(stage)
         self._made_before = self._validated_epoch = None
 
+    def weight_decay_for(self, data: BaseTabularDataModule | None) -> float:
+        if self.weight_decay is None and self.optimizer is None and self.architecture and data:
+            return self.architecture.prior / int(data.training_counts.sum())
+        return self.weight_decay or 0.0
+
     def configure_optimizers(self) -> Any:
-        decay, data = self.weight_decay, tabular_data(self._trainer)
-        if decay is None and self.optimizer is None and self.architecture and data:
-            decay = self.architecture.prior / int(data.training_counts.sum())
+        decay = self.weight_decay_for(tabular_data(self._trainer))
         clips = bool(self._trainer and self._trainer.gradient_clip_val)
-        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=decay or 0.0)
+        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=decay)
         scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
         self._made = resuming.as_made(optimizer, scheduler)
         resuming.require_same_classes(self._made_before or {}, self._made)

@@ -68,7 +68,8 @@ def _cost(record: Mapping[str, Any]) -> list[str]:
     name = max(record["classes"], key=lambda name: record["classes"][name]["labels"])
     constant = record["classes"][name]["labels"] / record["rows"]
     if record["accuracy"] >= constant:
-        return []
+        is_weak = record["balanced_accuracy"] < 1.1 / len(record["classes"])
+        return [f"its balanced accuracy of {record['balanced_accuracy']:.3f} is little better than chance"] * is_weak
     return [
         f"its accuracy of {record['accuracy']:.3f} is below the {constant:.3f} of always predicting {name!r} "
         f"(its balanced accuracy is {record['balanced_accuracy']:.3f})"

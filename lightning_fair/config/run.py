@@ -17,6 +17,7 @@ from pytorch_lightning.loggers import Logger
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
 from lightning_fair.callbacks.run_folder import LastCheckpoint, RunLogger
+from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config.messages import short_message
 from lightning_fair.config.stored import checkpoint_named_in, stored_config
 from lightning_fair.errors import InputError
@@ -106,6 +107,7 @@ class Run(_Settings):
         callbacks, loggers = (_listed(options.pop(name)) for name in ("callbacks", "logger"))
         defaults = {
             ProgressBar: RunProgress(),
+            OneThreadIfSmall: OneThreadIfSmall(),
             EpochTimer: EpochTimer(),
             FairnessReport: self.config_init.report,
         }

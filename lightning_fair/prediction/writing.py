@@ -11,12 +11,9 @@ import pandas as pd
 
 from lightning_fair.errors import InputError
 from lightning_fair.tables import parquet
+from lightning_fair.tables.formulas import plain_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-#: What a spreadsheet takes for the start of a formula.
-_FORMULA_START = r"\s*[=+\-@]"
-#: A signed number or amount in any local style, or dashes for "no value". None can name a function or a cell.
-_HARMLESS = r"\s*(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)\s*"
 
 
 def _printable(cells: pd.Series) -> pd.Series:
@@ -24,16 +21,6 @@ def _printable(cells: pd.Series) -> pd.Series:
     if cells.dtype.type in (list, dict, bytes):
         raise InputError(f"Column {cells.name!r} holds lists, records or bytes, so write a .parquet file.")
     return cells.astype("Float32") if str(cells.dtype) == "float[pyarrow]" else cells
-
-
-def _as_plain_text(cells: pd.Series) -> pd.Series:
-    if cells.dtype.kind in "biufM":
-        return cells
-    text = cells.astype("string")
-    formulas = text.str.match(_FORMULA_START, na=False)
-    if not formulas.any():
-        return text
-    return text.mask(formulas & ~text.str.fullmatch(_HARMLESS, na=False), "'" + text)
 
 
 @dataclass(frozen=True)
@@ -45,7 +32,7 @@ class Delimited:
         """The header line, and the lines of the rows."""
         names, columns = pd.Series(part.columns.map(str)), [_printable(cells) for _, cells in part.items()]
         if not self.verbatim:
-            names, *columns = map(_as_plain_text, [names, *columns])
+            names, *columns = map(plain_text, [names, *columns])
         part = pd.concat(columns, axis=1).set_axis(names, axis=1)
         return self._lines(part.head(0), header=True), self._lines(part, header=False)
 

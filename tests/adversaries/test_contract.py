@@ -268,6 +268,7 @@ def test_the_dense_route_reads_a_few_values_however_many_rows_and_steps():
         assert 0 < reads.count <= 4
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("make", [lambda: MLP((5, 3)).build(4, 3), lambda: zoo.Recurrent(3)], ids=["mlp", "gru"])
 def test_a_gpu_gives_the_answers_of_the_cpu(make):

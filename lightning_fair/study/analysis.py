@@ -1,0 +1,154 @@
+"""What a study's results say: which setting to take, and who gained or lost when a gap closed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lightning_fair.constraints.merit import objective
+from lightning_fair.metrics.counts import RATES
+from lightning_fair.schema import value_key
+from lightning_fair.study.outcome import RATE_GAPS, Outcome
+from lightning_fair.study.plan import ADVERSARY, BASELINE, Plan, Trial
+
+# A mean rate that moves by less than this has not moved.
+NOTICEABLE = 0.005
+
+
+@dataclass
+class Setting:
+    """The finished runs that differ only in their seed."""
+
+    adversary: str
+    radius: float
+    #: The values of the grid's other model arguments.
+    variant: dict[str, Any]
+    trials: list[Trial]
+    outcomes: list[Outcome]
+
+    @property
+    def series(self) -> str:
+        """The name without the radius."""
+        values = [f"{name.rpartition('.')[2]} {value}" for name, value in self.variant.items() if value is not None]
+        return ", ".join(["No adversary" if self.is_baseline else self.adversary, *values])
+
+    @property
+    def name(self) -> str:
+        return self.series if self.is_baseline else f"{self.series} at radius {self.radius:g}"
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.adversary == BASELINE
+
+    def values(self, figure: str) -> np.ndarray:
+        """One per seed, with NaN where it is undefined."""
+        return np.array([outcome["figures"].get(figure) for outcome in self.outcomes], dtype=float)
+
+    def mean(self, figure: str) -> float:
+        defined = (values := self.values(figure))[np.isfinite(values)]
+        return float(defined.mean()) if len(defined) else np.nan
+
+
+@dataclass
+class Section:
+    """The settings that were tried on one data set."""
+
+    title: str
+    settings: list[Setting]
+    showcase_radius: float
+
+    @property
+    def held_out(self) -> str:
+        """The last split that has rows."""
+        figures = self.settings[0].outcomes[0]["figures"]
+        return next(split for split in ("test", "val", "train") if f"{split}/accuracy" in figures)
+
+    def baseline_of(self, setting: Setting) -> Setting | None:
+        def shared(one: Setting) -> dict[str, Any]:
+            return {name: value for name, value in one.variant.items() if not name.startswith(ADVERSARY)}
+
+        return next((one for one in self.settings if one.is_baseline and shared(one) == shared(setting)), None)
+
+    def showcase(self) -> list[Setting]:
+        return [one for one in self.settings if one.is_baseline or one.radius == self.showcase_radius]
+
+
+def sections_of(plan: Plan, outcomes: Mapping[str, Outcome]) -> Iterator[Section]:
+    data_axes = [name for name in plan.axes if name == "config" or name.startswith("data.")]
+    model_axes = [name for name in plan.axes if name not in data_axes]
+    found: dict[tuple[str, ...], dict[tuple[str, float], Setting]] = defaultdict(dict)
+    for trial in plan.trials:
+        outcome, labels = outcomes.get(trial.id), trial.labels
+        if outcome and not outcome["error"]:
+            section = (labels["data"], *(f"{name.rpartition('.')[2]} {labels[name]}" for name in data_axes))
+            new = Setting(labels["adversary"], labels["radius"], {name: labels[name] for name in model_axes}, [], [])
+            setting = found[section].setdefault((trial.family, labels["radius"]), new)
+            setting.trials.append(trial)
+            setting.outcomes.append(outcome)
+    for (data, *details), settings in found.items():
+        is_repeated = sum(section[0] == data for section in found) > 1
+        radii = sorted({one.radius for one in settings.values() if not one.is_baseline}) or [0.0]
+        wanted = radii[len(radii) // 2] if plan.showcase_radius is None else plan.showcase_radius
+        nearest = min(radii, key=lambda radius: abs(radius - wanted))
+        yield Section(", ".join([data, *details]) if is_repeated else data, list(settings.values()), nearest)
+
+
+class Recommendation(NamedTuple):
+    setting: Setting
+    limits: Mapping[str, float]
+    #: How many of the setting's seeds collapse or miss a limit on validation rows.
+    failing_seeds: int
+
+
+def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommendation | None:
+    """The setting with the highest mean `objective` on validation rows. Test rows play no part."""
+    candidates = [one for one in section.settings if all("validation" in outcome for outcome in one.outcomes)]
+    if not candidates:
+        return None
+    if limits is None:
+        first, *others = (one.outcomes[0]["validation"]["limits"] for one in candidates)
+        limits = first if all(other == first for other in others) else {}
+    # A setting that failed on some seeds would be judged on its lucky ones.
+    seeds = max(len(one.outcomes) for one in candidates)
+    scored = []
+    for one in (one for one in candidates if len(one.outcomes) == seeds):
+        tables = [outcome["validation"] for outcome in one.outcomes]
+        scored.append(
+            (np.array([objective(np.array(t["table"]), limits, np.array(t["weighted"])) for t in tables]), one)
+        )
+    scores, best = max(scored, key=lambda pair: round(pair[0].mean(), 9))
+    return Recommendation(best, limits, int((scores < (0 if limits else -2)).sum()))
+
+
+class RateChange(NamedTuple):
+    """One rate of every group, as means over seeds, for a baseline and for a setting."""
+
+    rate: str
+    groups: list[str]
+    before: np.ndarray
+    after: np.ndarray
+    #: The groups that lost, if the gap closed although none gained.
+    levelled_down: list[str]
+
+
+def rate_changes(baseline: Setting, setting: Setting, split: str) -> Iterator[RateChange]:
+    classes = setting.outcomes[0]["classes"]
+    favourable = setting.trials[0].settings["report"]["favourable"]
+    # Where the positive class is the bad outcome, a group gains when its rate falls.
+    sign = -1 if favourable is not None and value_key(favourable) == value_key(classes[0]) else 1
+    for rate in (RATES[gap].name for gap in RATE_GAPS):
+        prefix = f"{split}/{rate}/"
+        keys = [key for key in setting.outcomes[0]["figures"] if key.startswith(prefix)]
+        before, after = (np.array([one.mean(key) for key in keys]) for one in (baseline, setting))
+        if np.isfinite(before + after).sum() < 2:
+            continue
+        groups, gains = [key.removeprefix(prefix) for key in keys], sign * (after - before)
+        closed = _spread(after) < _spread(before) - NOTICEABLE
+        lost = [group for group, gain in zip(groups, gains, strict=True) if gain < -NOTICEABLE]
+        yield RateChange(rate, groups, before, after, lost if closed and not (gains > NOTICEABLE).any() else [])
+
+
+def _spread(rates: Sequence[float] | np.ndarray) -> float:
+    return float(np.nanmax(rates) - np.nanmin(rates))

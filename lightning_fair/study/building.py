@@ -1,0 +1,45 @@
+"""Making a run's objects straight from its settings, which is far quicker than parsing them for every run."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningDataModule
+
+from lightning_fair import specs
+from lightning_fair.module import RobustModule
+from lightning_fair.study.plan import SEED, Settings
+from lightning_fair.training import checkpoints
+from lightning_fair.training.layout import Layout
+
+
+def data_for(settings: Settings) -> Any:
+    """The run's datamodule, set up. Runs that differ only in their model share one."""
+    return _data(json.dumps(settings["data"]))
+
+
+@lru_cache(maxsize=16)
+def _data(spec: str) -> Any:
+    data = specs.build(json.loads(spec), LightningDataModule)
+    data.prepare_data()
+    data.setup("fit")
+    return data
+
+
+forget_data = _data.cache_clear
+
+
+def model_arguments(settings: Settings) -> dict[str, Any]:
+    # The command line's own `--optimizer` and `--lr_scheduler` stand in for the model's.
+    own = {name: settings[name] for name in checkpoints.FACTORIES if settings.get(name)}
+    return checkpoints.model_arguments(settings["model"]["init_args"] | own, {})
+
+
+def model_for(settings: Settings, data: Any) -> RobustModule:
+    """The run's model, with the weights that `fit` would start from."""
+    torch.manual_seed(settings[SEED])
+    model = specs.import_class(settings["model"]["class_path"], RobustModule)(**model_arguments(settings))
+    model.adopt(Layout.of(data.schema))
+    model.use_cell_weights(data.cell_weights)
+    return model

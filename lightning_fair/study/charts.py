@@ -1,0 +1,130 @@
+"""The charts of a study's report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+
+from lightning_fair.callbacks.evidence import boundary_of
+from lightning_fair.report import draw_boundary
+from lightning_fair.report.charts import Chart
+from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
+from lightning_fair.study.analysis import Section, Setting
+from lightning_fair.study.building import data_for, model_for
+
+FIGURES = {
+    "accuracy": "Accuracy",
+    "independence": "Independence gap",
+    "separation": "Separation gap",
+    "sufficiency": "Sufficiency gap",
+}
+BARS = {
+    "independence": "Ind.",
+    "separation_y0": "Sep.\ny = 0",
+    "separation_y1": "Sep.\ny = 1",
+    "sufficiency_yhat0": "Suff.\nŷ = 0",
+    "sufficiency_yhat1": "Suff.\nŷ = 1",
+}
+SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
+BAND = (10, 90)
+MOST_SIDE_BY_SIDE = 6
+BOUNDARY_POINTS = 300
+
+
+class Charts:
+    """One section's charts, which share their colours."""
+
+    def __init__(self, section: Section, prefix: str) -> None:
+        self._section, self._prefix, self._count = section, prefix, 0
+        self._series: dict[str, list[Setting]] = defaultdict(list)
+        for setting in sorted(section.settings, key=lambda one: (not one.is_baseline, one.radius)):
+            self._series[setting.series].append(setting)
+        colours = (INK, *PALETTE, *[GREY] * len(self._series))
+        self._colours = dict(zip(self._series, colours, strict=False))
+        self._splits = list(dict.fromkeys(["train", section.held_out]))
+
+    def against_radius(self) -> Iterator[Chart]:
+        for figure, title in FIGURES.items():
+            for split in self._splits:
+                yield self._chart(f"{title}, {SPLIT_NAMES[split]} rows", partial(self._draw_curves, split, figure))
+
+    def frontiers(self) -> Iterator[Chart]:
+        for gap in ("independence", "separation"):
+            yield self._chart(f"Accuracy against the {gap} gap", partial(self._draw_frontier, gap))
+
+    def bars(self) -> Iterator[Chart]:
+        shown = self._section.showcase()[:MOST_SIDE_BY_SIDE]
+        for split in self._splits:
+            yield self._chart(f"Gaps on {SPLIT_NAMES[split]} rows", partial(self._draw_bars, split, shown), shown)
+
+    def boundaries(self) -> Iterator[Chart]:
+        for setting in self._section.showcase()[:MOST_SIDE_BY_SIDE]:
+            trial, outcome = setting.trials[0], setting.outcomes[0]
+            if "weights" not in outcome:
+                continue
+            data = data_for(trial.settings)
+            model = model_for(trial.settings, data)
+            model.load_state_dict({name: torch.tensor(values) for name, values in outcome["weights"].items()})
+            model.thresholds = outcome["thresholds"]
+            if boundary := boundary_of(model, *data.training_sample(BOUNDARY_POINTS)):
+                caption = f"Seed {trial.labels['seed']}." + (" This run collapsed." if outcome["collapsed"] else "")
+                svg = chart(self._next_name(), partial(draw_boundary, boundary), (4.4, 2.9), right=1.25)
+                yield Chart(setting.name, caption, svg, [])
+
+    def _next_name(self) -> str:
+        self._count += 1
+        return f"{self._prefix}-{self._count}"
+
+    def _chart(self, title: str, draw: partial[None], shown: Sequence[Setting] | None = None) -> Chart:
+        names = self._series if shown is None else [setting.series for setting in shown]
+        legend = [(name, self._colours[name]) for name in names if self._colours[name] != GREY]
+        return Chart(title, "", chart(self._next_name(), draw, (4.4, 2.5)), legend)
+
+    def _draw_curves(self, split: str, figure: str, axes: Axes) -> None:
+        key = f"{split}/{figure}"
+        radii = [one.radius for one in self._section.settings if not one.is_baseline] or [0.0]
+        # With one radius there is no span for the baseline to run along.
+        span = [min(radii), max(radii)] if len(set(radii)) > 1 else [0.0, 2 * radii[0] or 1.0]
+        for index, (name, settings) in enumerate(self._series.items()):
+            colour, flat = self._colours[name], settings[0].is_baseline
+            xs, drawn = (span, settings * 2) if flat else ([one.radius for one in settings], settings)
+            low, high = np.array([_band(one.values(key)) for one in drawn]).T
+            axes.fill_between(xs, low, high, color=colour, alpha=0.1, linewidth=3 if len(xs) == 1 else 0)
+            # Exact adversaries give the same curve, and dashes let the one beneath show.
+            style = "--" if flat else ("-", (0, (3, 2)), "-.")[(index - 1) % 3]
+            axes.plot(xs, [one.mean(key) for one in drawn], color=colour, linestyle=style, marker="" if flat else "o")
+            for one in settings:
+                fallen = one.values(key)[one.values(f"{split}/collapsed") == 1]
+                axes.plot([span[0] if flat else one.radius] * len(fallen), fallen, "x", color=colour, markersize=5)
+        axes.set_xlabel("Radius")
+
+    def _draw_frontier(self, gap: str, axes: Axes) -> None:
+        split, sound = self._section.held_out, []
+        for setting in self._section.settings:
+            point = (setting.mean(f"{split}/{gap}"), setting.mean(f"{split}/accuracy"))
+            collapses = setting.mean(f"{split}/collapsed") > 0
+            marker = "x" if collapses else "D" if setting.is_baseline else "o"
+            axes.plot(*point, marker, color=self._colours[setting.series], markersize=5, alpha=0.8)
+            sound += [point] if not collapses and np.isfinite(point).all() else []
+        best = [(x, y) for x, y in sorted(sound) if not any(u <= x and v > y for u, v in sound)]
+        axes.step([x for x, _ in best], [y for _, y in best], where="post", color=GREY, linewidth=1, zorder=1)
+        axes.set(xlabel=FIGURES[gap], ylabel="Accuracy")
+
+    def _draw_bars(self, split: str, shown: Sequence[Setting], axes: Axes) -> None:
+        width = 0.8 / len(shown)
+        for index, setting in enumerate(shown):
+            xs = np.arange(len(BARS)) - 0.4 + width * (index + 0.5)
+            axes.bar(xs, [setting.mean(f"{split}/{gap}") for gap in BARS], width, color=self._colours[setting.series])
+            axes.vlines(
+                xs, *np.array([_band(setting.values(f"{split}/{gap}")) for gap in BARS]).T, color=GREY, linewidth=1
+            )
+        axes.set_xticks(range(len(BARS)), list(BARS.values()))
+        axes.grid(axis="x", visible=False)
+
+
+def _band(values: np.ndarray) -> np.ndarray:
+    defined = values[np.isfinite(values)]
+    return np.percentile(defined, BAND) if len(defined) else np.full(2, np.nan)

@@ -1,0 +1,180 @@
+"""From a study's config to the full settings of each of its runs, checked before anything trains."""
+
+import copy
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lightning_fair.audit.verdict import check_limits
+from lightning_fair.config import parse_config
+from lightning_fair.errors import InputError, listed, require_choice
+from lightning_fair.files import PathLike
+
+MOST_RUNS = 10_000
+BASELINE = "none"
+SEED, RADIUS, ADVERSARY = "seed_everything", "model.radius", "model.adversary"
+SHORT_NAMES = {"seed": SEED, "radius": RADIUS, "adversary": ADVERSARY, "limit": "model.constraint.limit"}
+KEYS = ("base", "grid", "limits", "showcase_radius", "time_epochs", "wandb")
+# A seed that no one would choose, to learn from one parse whether the data follows the run's seed.
+_PROBE_SEED = 1_999_999_973
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run: its settings as `config.yaml` would hold them, and the columns that name it in the results."""
+
+    settings: Settings
+    labels: dict[str, Any]
+    #: Runs with the same family differ only in radius and seed.
+    family: str
+
+    @property
+    def id(self) -> str:
+        return digest(self.settings)
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: list[Trial]
+    #: The grid's other arguments, each of which is a column of the results.
+    axes: list[str]
+    limits: dict[str, float] | None = None
+    showcase_radius: float | None = None
+    time_epochs: bool = True
+    wandb: dict[str, Any] | None = field(default=None)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def as_arguments(settings: Mapping[str, Any]) -> list[str]:
+    """Settings as command-line arguments. JSON is YAML, so each value arrives as it is."""
+    return [f"--{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in settings.items()]
+
+
+def plan_study(config: PathLike | Mapping[str, Any]) -> Plan:
+    study, folder = (
+        (dict(config), Path()) if isinstance(config, Mapping) else (_read(Path(config)), Path(config).parent)
+    )
+    for key in study:
+        require_choice("study setting", key, KEYS)
+    check_limits(study.get("limits") or {})
+    grid = _checked_grid(study.get("grid"))
+    seeds, radii = grid.pop(SEED, [None]), grid.pop(RADIUS, [None])
+    base = study.get("base") or []
+    base_arguments = [
+        argument for part in (base if isinstance(base, list) else [base]) for argument in _config(part, folder)
+    ]
+
+    trials: dict[str, Trial] = {}
+    for values in product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        arguments = base_arguments + (_config(point["config"], folder) if "config" in point else [])
+        arguments += as_arguments({name: value for name, value in point.items() if name != "config"})
+        for trial in _trials(arguments, point, seeds, radii):
+            trials.setdefault(trial.id, trial)
+    options = {key: study[key] for key in KEYS[2:] if key in study}
+    return Plan(list(trials.values()), [name for name in grid if name not in (ADVERSARY, "data")], **options)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        study = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(study, dict):
+        raise InputError(f"{path} must hold a mapping with `base` and `grid`.")
+    return study
+
+
+def _config(part: Any, folder: Path) -> list[str]:
+    """A config given in place, or as a file beside the study's own, or else in the working folder."""
+    if isinstance(part, Mapping):
+        return as_arguments(part)
+    return [f"--config={folder / part if (folder / part).is_file() else part}"]
+
+
+def _checked_grid(grid: Any) -> dict[str, list[Any]]:
+    if not grid or not isinstance(grid, Mapping):
+        raise InputError("The study's grid is empty. Give it an argument with values, as in `model.radius: [0.1]`.")
+    checked = {}
+    for given, values in grid.items():
+        name = SHORT_NAMES.get(given, str(given).replace(".init_args", ""))
+        checked[name] = list(values) if isinstance(values, list | tuple | range) else [values]
+        if not checked[name]:
+            raise InputError(f"The study's grid is empty: {given!r} has no values.")
+    if (size := math.prod(map(len, checked.values()))) > MOST_RUNS:
+        raise InputError(f"The grid has {size:,} runs, over the limit of {MOST_RUNS:,}. Split it, or use a sweep.")
+    if wrong := [seed for seed in checked.get(SEED, ()) if type(seed) is not int or not 0 <= seed < 2**32]:
+        raise InputError(f"Seeds must be whole numbers from 0 to 2**32 - 1, not {listed(wrong)}.")
+    try:
+        # YAML reads 1e-2 as text.
+        checked |= {RADIUS: list(map(float, checked[RADIUS]))} if RADIUS in checked else {}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Each radius in the grid must be a number: {error}.") from error
+    # A class must be chosen before its arguments are.
+    return dict(sorted(checked.items(), key=lambda axis: axis[0].count(".")))
+
+
+def _trials(arguments: list[str], point: dict[str, Any], seeds: list[Any], radii: list[Any]) -> Iterator[Trial]:
+    """The runs at one point of the grid's other axes, each seed's baseline first."""
+    try:
+        attacked = parse_config(arguments if seeds == [None] else [*arguments, f"--{SEED}={_PROBE_SEED}"])
+    except InputError as error:
+        raise InputError(f"The study cannot run{f' with {point}' if point else ''}: {error}") from error
+    if type(attacked[SEED]) is not int or attacked["trainer"]["devices"] not in (1, "1") or attacked["ckpt_path"]:
+        raise InputError("A study's runs need a whole-number seed, one device each, and no ckpt_path.")
+    baseline = copy.deepcopy(attacked)
+    baseline["model"]["init_args"].update(adversary=None, radius=0.0)
+    families = [(baseline, [0.0]), *([(attacked, radii)] if attacked["model"]["init_args"]["adversary"] else [])]
+    for template, own_radii in families:
+        family = digest(template)
+        for seed, radius in product(seeds, own_radii):
+            settings = copy.deepcopy(template)
+            model, data = settings["model"]["init_args"], settings["data"].get("init_args", {})
+            model["radius"] = model["radius"] if radius is None else radius
+            settings[SEED] = settings[SEED] if seed is None else seed
+            if data.get("seed") == _PROBE_SEED:
+                data["seed"] = seed
+            yield Trial(settings, _labels(settings, point), family)
+
+
+def _labels(settings: Settings, point: dict[str, Any]) -> dict[str, Any]:
+    model, data = settings["model"]["init_args"], settings["data"]
+    path = data.get("init_args", {}).get("path")
+    adversary = _name(point.get(ADVERSARY) or model["adversary"]["class_path"]) if model["adversary"] else BASELINE
+    labels = {
+        "data": Path(path).stem if path else _name(data["class_path"]).removesuffix("DataModule"),
+        "adversary": adversary,
+        "radius": model["radius"],
+        "seed": settings[SEED],
+    }
+    if isinstance(point.get("data"), Mapping) and point["data"].get("init_args") and not path:
+        labels["data"] = _name(point["data"]).replace("DataModule", "", 1)
+    for name, value in point.items():
+        if name not in (ADVERSARY, "data"):
+            # An adversary's own arguments do not apply to the baseline.
+            applies = model["adversary"] or not name.startswith(ADVERSARY)
+            shown = Path(value).stem if name == "config" and isinstance(value, str) else value
+            labels[name] = (_name(shown) if isinstance(shown, Mapping | list) else shown) if applies else None
+    return labels
+
+
+def _name(value: Any) -> str:
+    """A short form of a class or a `{class_path, init_args}` value, such as `PGD(steps=3)`."""
+    if isinstance(value, str):
+        return value.rpartition(".")[2]
+    if isinstance(value, Mapping) and "class_path" in value:
+        arguments = ", ".join(f"{name}={item}" for name, item in (value.get("init_args") or {}).items())
+        return _name(value["class_path"]) + (f"({arguments})" if arguments else "")
+    return json.dumps(value)

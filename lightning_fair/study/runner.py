@@ -1,0 +1,126 @@
+"""Running a study from start to report, or from wherever it stopped."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import joblib
+import pandas as pd
+from rich.console import Console
+
+from lightning_fair.callbacks.progress import progress_display
+from lightning_fair.config.quiet import quieten_lightning
+from lightning_fair.errors import require_between
+from lightning_fair.files import PathLike
+from lightning_fair.study import tracking
+from lightning_fair.study.analysis import Section, sections_of
+from lightning_fair.study.building import forget_data
+from lightning_fair.study.outcome import Outcome
+from lightning_fair.study.page import write_page
+from lightning_fair.study.plan import Plan, plan_study
+from lightning_fair.study.store import Store, results_table
+from lightning_fair.study.tasks import Task, perform, tasks_for
+from lightning_fair.study.timing import time_epochs
+
+# Starting a process costs seconds, which less work than this does not win back. A stacked run counts as a tenth.
+LEAST_FITS_FOR_PROCESSES = 6
+
+
+def run_study(
+    config: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    jobs: int | None = None,
+    stack: bool = True,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Train every run of a grid, and write `results.csv` and `report.html`. Finished runs in `out` are kept.
+
+    Args:
+        config: A study's YAML file, or the same as a mapping.
+        out: The study's folder.
+        jobs: The number of processes. By default one per core, if there is enough work.
+        stack: Train runs that differ only in radius and seed together, where that gives the same results.
+        verbose: Show progress and a summary.
+
+    Returns:
+        The results, one row per run.
+    """
+    require_between("jobs", 1 if jobs is None else jobs, 1)
+    quieten_lightning()
+    plan, store = plan_study(config), Store(out)
+    store.claim(plan)
+    # Runs that failed get another try, since the cause may have been mended.
+    outcomes = {run: outcome for run, outcome in store.outcomes().items() if not outcome["error"]}
+    trials = {trial.id: trial for trial in plan.trials}
+    tasks = tasks_for([trial for run, trial in trials.items() if run not in outcomes], stack)
+
+    def in_order() -> list[Outcome]:
+        return [outcomes[run] for run in trials if run in outcomes]
+
+    try:
+        with progress_display(verbose) as display:
+            bar = display.add_task(f"Training {len(trials):,} runs", total=len(trials), completed=len(outcomes))
+            for finished in _finished(tasks, store, jobs):
+                outcomes |= {outcome["run"]: outcome for outcome in finished}
+                store.write_results(in_order())
+                display.advance(bar, len(finished))
+            store.write_results(in_order())
+            sections = list(sections_of(plan, outcomes))
+            timed = display.track(sections, description="Timing epochs") if plan.time_epochs else ()
+            timings = {section.title: _timings(section, store) for section in timed}
+        views = write_page(store.folder, plan, sections, outcomes, timings)
+    finally:
+        forget_data()
+    if plan.wandb is not None:
+        _log_to_wandb(plan, store, outcomes)
+    if verbose:
+        _print_summary(views, in_order(), out)
+    return results_table(in_order())
+
+
+def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator[list[Outcome]]:
+    if jobs is None:
+        fits = sum(1 + len(task.trials) / 10 if task.stacked else 1 for task in tasks)
+        # Another process could not import a class that the running script defines.
+        in_script = any("__main__." in json.dumps(task.trials[0].settings) for task in tasks)
+        jobs = 1 if fits < LEAST_FITS_FOR_PROCESSES or in_script else joblib.cpu_count()
+    pool = joblib.Parallel(max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1)
+    return pool(joblib.delayed(perform)(task, store, os.getpid()) for task in tasks)
+
+
+def _timings(section: Section, store: Store) -> dict[str, float | None]:
+    stored = store.read("timings.json") or {}
+    if section.title not in stored:
+        attacked = [one for one in section.settings if not one.is_baseline]
+        own = {one.adversary: one.trials[0].settings["model"]["init_args"]["adversary"] for one in reversed(attacked)}
+        with warnings.catch_warnings(action="ignore"):
+            stored[section.title] = time_epochs(section.settings[0].trials[0].settings, own, section.showcase_radius)
+        store.write("timings.json", stored)
+    return stored[section.title]
+
+
+def _log_to_wandb(plan: Plan, store: Store, outcomes: Mapping[str, Outcome]) -> None:
+    logged = store.read("wandb.json") or []
+    for trial in plan.trials:
+        if trial.id not in logged:
+            tracking.log_run(plan.wandb or {}, store.folder, trial, outcomes[trial.id])
+            logged += [] if outcomes[trial.id]["error"] else [trial.id]
+            store.write("wandb.json", logged)
+    tracking.log_report(plan.wandb or {}, store.folder, results_table(outcomes.values()))
+
+
+def _print_summary(views: Sequence[dict[str, Any]], outcomes: Sequence[Outcome], out: PathLike) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    for view in views:
+        if best := view["recommended"]:
+            console.print(f"\n{view['title']}: {best['name']}", style="bold")
+            console.print(f"  {best['why']}\n  {best['command']}")
+    errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
+    collapsed = sum(bool(outcome.get("collapsed")) for outcome in outcomes)
+    console.print(f"\n{len(outcomes) - len(errors):,} runs finished, of which {collapsed:,} collapsed.")
+    if errors:
+        console.print(f"{len(errors):,} failed, the first with: {errors[0]}", style="red")
+    console.print(f"Saved in {out}: results.csv, report.html")

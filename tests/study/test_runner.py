@@ -1,0 +1,169 @@
+import json
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from lightning_fair import InputError
+from lightning_fair.cli import main
+from lightning_fair.study import read_results, run_study
+from lightning_fair.study.analysis import Section, Setting, rate_changes, recommend
+from lightning_fair.study.plan import Trial
+
+STORED = Path(__file__).parent / "format_1"
+
+
+def test_the_command_writes_results_and_a_report_whose_advice_runs(small, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    config = small({"model.adversary": ["TRS", "PGD"], "model.radius": [0.05, 2.0], "seed": [0, 1]}, time_epochs=True)
+    config["base"]["trainer"]["max_epochs"] = 8
+    Path("study.yaml").write_text(yaml.safe_dump(config))
+    assert main(["study", "--config", "study.yaml", "--out", "out", "--jobs", "1"]) == 0
+
+    results = pd.read_csv("out/results.csv")
+    assert list(results.columns[:5]) == ["data", "adversary", "radius", "seed", "collapsed"]
+    assert len(results) == 10
+    assert results.groupby("radius")["collapsed"].any().to_dict() == {0: False, 0.05: False, 2: True}
+    rates = results.filter(like="test/selection_rate/")
+    np.testing.assert_allclose(rates.max(axis=1) - rates.min(axis=1), results["test/independence"])
+    page = Path("out/report.html").read_text()
+    for heading in [
+        "Seconds per epoch",
+        "PGD / TRS",
+        "the frontier",
+        "side by side",
+        "against the baseline",
+        "Seed 0.",
+    ]:
+        assert heading in page
+    assert all(seconds > 0 for seconds in json.loads(Path("out/timings.json").read_text())["Unfair2D"].values())
+
+    command = next(line for line in capsys.readouterr().out.splitlines() if "lightning-fair fit" in line)
+    assert main(shlex.split(command)[1:]) == 0
+    audit = json.loads(Path("lightning_logs/version_0/audit.json").read_text())
+    assert audit["run"]["radius"] != 2
+    same = results.query("seed == 0 and radius == @audit['run']['radius']").iloc[0]
+    assert audit["accuracy"] == pytest.approx(same["val/accuracy"])
+
+
+def test_a_failed_run_is_recorded_and_the_rest_go_on(small, tmp_path):
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(small({"model.radius": [0.1, -1.0, 1e39]})))
+    assert main(["study", "--config", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "out")]) == 1
+    results = pd.read_csv(tmp_path / "out/results.csv").set_index("radius")
+    assert results["status"].to_dict() == {0: "finished", 0.1: "finished", -1: "failed", 1e39: "failed"}
+    assert "radius must be" in results["error"][-1]
+    assert "2 runs failed" in (tmp_path / "out/report.html").read_text()
+
+
+def test_another_config_or_a_changed_table_is_refused(table, tmp_path):
+    config = {"base": {"data": table, "trainer": {"max_epochs": 1}}, "grid": {"seed": [0]}, "time_epochs": False}
+    run_study(config, tmp_path / "out")
+    before = (tmp_path / "out/results.csv").read_bytes()
+    with pytest.raises(InputError, match="different config"):
+        run_study(config | {"grid": {"seed": [0], "model.lr": [0.5]}}, tmp_path / "out")
+    path = Path(table["init_args"]["path"])
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match="table has changed"):
+        run_study(config, tmp_path / "out")
+    assert (tmp_path / "out/results.csv").read_bytes() == before
+
+
+def test_someone_elses_results_are_not_overwritten(small, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match="not this study's"):
+        run_study(small({"seed": [0]}), tmp_path)
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_users_text_stays_text(table, tmp_path):
+    path = Path(table["init_args"]["path"]).rename(tmp_path / "=cmd.csv")
+    table["init_args"]["path"] = str(path)
+    run_study(
+        {"base": {"data": table, "trainer.max_epochs": 1}, "grid": {"seed": [0]}, "time_epochs": False},
+        tmp_path / "out",
+    )
+    assert set(pd.read_csv(tmp_path / "out/results.csv")["data"]) == {"'=cmd"}
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;b&gt;x&lt;/b&gt;" in page
+    assert "<b>x</b>" not in page
+
+
+def test_a_killed_study_resumes_without_redoing_or_losing_runs(small, tmp_path):
+    config = small({"model.radius": [0.05, 0.1], "seed": list(range(5))}, {"constraint": "GapConstraint"})
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(config))
+    out = tmp_path / "out"
+    command = [sys.executable, "-m", "lightning_fair", "study", "-c", tmp_path / "study.yaml", "--out", out, "--jobs=2"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while not (out / "results.csv").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(np.random.default_rng(0).uniform(0, 0.2))
+        process.kill()
+    # Workers notice within half a second.
+    time.sleep(1.5)
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("runs/*.json")}
+    assert 0 < len(pd.read_csv(out / "results.csv")) <= len(finished) < 15
+
+    resumed = run_study(config, out, jobs=1)
+    assert {path: path.stat().st_mtime_ns for path in finished} == finished
+    pd.testing.assert_frame_equal(resumed, run_study(config, tmp_path / "whole", jobs=1))
+
+
+def test_a_stored_study_still_opens():
+    results, written = read_results(STORED), pd.read_csv(STORED / "results.csv")
+    assert len(results) == 4
+    figures = written.set_index("run").filter(like="/").astype(float)
+    np.testing.assert_allclose(results.set_index("run").loc[figures.index, figures.columns].astype(float), figures)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "study.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="format 2"):
+        read_results(tmp_path)
+
+
+def test_a_study_logs_each_run_and_its_report_to_wandb_once(small, tmp_path):
+    config = small({"seed": [0]}, wandb={"project": "trial"})
+    run_study(config, tmp_path)
+    logs = [path.read_bytes() for path in tmp_path.glob("wandb/offline-run-*/*.wandb")]
+    assert (len(logs), sum(b"test/independence" in log and b"seed_everything" in log for log in logs)) == (3, 2)
+    assert list(tmp_path.glob("wandb/offline-run-*/files/media/html/*.html"))
+    run_study(config, tmp_path)
+    assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 4
+
+
+def setting(adversary, table=None, favourable=None, **figures):
+    outcome = {
+        "figures": figures,
+        "classes": ["no", "yes"],
+        "validation": {"table": table, "weighted": table, "limits": {}},
+    }
+    return Setting(adversary, 0.1, {}, [Trial({"report": {"favourable": favourable}}, {}, "")], [outcome])
+
+
+@pytest.mark.parametrize(
+    ("after", "favourable", "lost"),
+    [((0.3, 0.4), None, ["B"]), ((0.4, 0.4), None, []), ((0.1, 0.6), None, []), ((0.5, 0.6), "no", ["A"])],
+)
+def test_a_gap_that_closes_only_by_a_loss_is_named(after, favourable, lost):
+    names = ["test/selection_rate/A", "test/selection_rate/B"]
+    baseline = setting("none", **dict(zip(names, (0.3, 0.6), strict=True)))
+    (change,) = rate_changes(baseline, setting("TRS", None, favourable, **dict(zip(names, after, strict=True))), "test")
+    assert change.levelled_down == lost
+
+
+def test_the_recommendation_ignores_test_rows_and_never_takes_a_collapse():
+    nobody = [[0, 0], [0, 0]]
+    fair = setting("fair", [[[40, 10], [10, 40]], [[40, 10], [10, 40]], nobody], **{"test/accuracy": 0.1})
+    sharp = setting("sharp", [[[45, 5], [0, 50]], [[50, 0], [5, 45]], nobody], **{"test/accuracy": 0.5})
+    constant = setting("constant", [[[95, 0], [5, 0]], [[95, 0], [5, 0]], nobody], **{"test/accuracy": 1.0})
+    section = Section("", [constant, sharp, fair], 0.1)
+    assert recommend(section, {"independence": 0.05}).setting is fair
+    assert recommend(section, {"independence": 0.2}).setting is sharp
+    assert recommend(section, None).setting is sharp
