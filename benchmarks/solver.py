@@ -34,6 +34,7 @@ def _values(gradients: NDArray, hessians: NDArray, steps: NDArray) -> NDArray:
 
 def run(quick: bool) -> Iterator[Table]:
     rng, rows, speeds, differences = np.random.default_rng(0), [], {}, []
+    scipy_worse = 0
     for size, count in PROBLEMS.items():
         count = 20 if quick else count
         gradients, squares = rng.normal(size=(count, size)), rng.normal(size=(count, size, size))
@@ -43,7 +44,10 @@ def run(quick: bool) -> Iterator[Table]:
         seconds = median_seconds(jobs, 1 if quick else 11)
         exact = _scipy_steps(gradients, hessians, k_easy=TIGHT, k_hard=TIGHT, maxiter=1000)
         ratios = _values(gradients, hessians, solve().step.numpy()) / _values(gradients, hessians, exact)
-        differences.append(float(np.abs(ratios - 1).max()))
+        # Minima are negative, so a ratio under 1 is a row where SciPy found the lower one.
+        outside = np.linalg.norm(solve().step.numpy(), axis=1).max() / RADIUS - 1
+        differences.append(float(max(1 - ratios.min(), outside)))
+        scipy_worse += int((ratios > 1 + AGREEMENT).sum())
         speeds[size] = seconds["scipy"] / seconds["ours"]
         rows.append([size, count, 1e3 * seconds["ours"], 1e3 * seconds["scipy"], speeds[size]])
     yield Table(
@@ -51,14 +55,17 @@ def run(quick: bool) -> Iterator[Table]:
         ["Size", "Problems", "`solve_exact`, ms", "SciPy, ms", "Ratio"],
         rows,
         "SciPy is timed at its default tolerances, which stop within 10% of the radius. The answers are compared at "
-        f"tolerances of {TIGHT:g}.",
+        f"tolerances of {TIGHT:g}, where SciPy stops short of our minimum on {scipy_worse} problems.",
     )
     worst = float(np.max(differences))
     yield targets(
         [
             at_least("Speed over SciPy at size 5", speeds[5], 25),
             holds(
-                "Largest relative difference of minima", f"{worst:.1e}", f"at most {AGREEMENT:g}", worst <= AGREEMENT
+                "Most by which SciPy's minimum is lower, or our step too long",
+                f"{worst:.1e}",
+                f"at most {AGREEMENT:g}",
+                worst <= AGREEMENT,
             ),
         ]
     )

@@ -7,6 +7,7 @@ import torch
 from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
 from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from lightning_fair import specs
 from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact_for, perturb, radius_ceiling
@@ -191,13 +192,21 @@ class RobustModule(StorableClassifier):
         # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
         self._losses.append(loss.detach())
 
-    @torch.compiler.disable
     def _perturbed(self, x: Tensor, y: Tensor, group: Tensor, adversary: Adversary, batch_idx: int) -> Tensor:
-        radius = self.row_radius(self.radius, group)
-        if self.warmup_epochs > self.current_epoch:
-            epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
-            radius = radius * min(epochs_done / self.warmup_epochs, 1.0)
+        radius = self._warming_radius(group, batch_idx) if self.warmup_epochs else self.row_radius(self.radius, group)
         return perturb(self.network, x, y, adversary, radius, self.basis, self._attacked_loss)
+
+    @torch.compiler.disable
+    def _warming_radius(self, group: Tensor, batch_idx: int) -> Tensor:
+        epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
+        radius = self.row_radius(self.radius, group) * min(epochs_done / self.warmup_epochs, 1.0)
+        return torch.as_tensor(radius, dtype=None if isinstance(radius, Tensor) else torch.float64)
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
+        # What `zero_grad` does, without the profiling around it, which shows on a small model's step.
+        for parameters in optimizer.param_groups:
+            for parameter in parameters["params"]:
+                parameter.grad = None
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
         if self.average_weights:

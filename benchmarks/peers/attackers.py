@@ -50,32 +50,45 @@ def _frozen(network: nn.Sequential) -> nn.Sequential:
     return twin
 
 
+class _InBfloat16(nn.Module):
+    """The speed that we get from bfloat16 is open to the peers too."""
+
+    def __init__(self, network: nn.Sequential, as_rows: Callable[[Tensor], Tensor] = torch.as_tensor) -> None:
+        super().__init__()
+        self.network, self.as_rows = _frozen(network).bfloat16(), as_rows
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.network(self.as_rows(inputs).bfloat16()).float()
+
+
 def _name(library: str, steps: int, size: float) -> str:
     return f"{library}, {steps} step{'s' * (steps > 1)} of {size:g}r"
 
 
-def with_torchattacks(problem: Problem) -> Maker:
+def with_torchattacks(problem: Problem, coarse: bool = False) -> Maker:
     network = _frozen(problem.network)
     network[0].bias -= network[0].weight.sum(1) * SPAN / 2
     network[0].weight *= SPAN
     model, images = nn.Sequential(nn.Flatten(), *network).eval(), as_images(problem.x)
+    model = _InBfloat16(problem.network, from_images).eval() if coarse else model
 
     def make(steps: int, size: float) -> Attack:
         # `forward` skips the switching of modes that a plain call does.
         call = partial(pgd_l2(model, problem.radius, steps, size).forward, images, problem.y)
-        return Attack(_name("torchattacks", steps, size), call, from_images, (steps, size))
+        return Attack(_name("torchattacks" + " in bfloat16" * coarse, steps, size), call, from_images, (steps, size))
 
     return make
 
 
-def with_foolbox(problem: Problem) -> Maker:
-    model = foolbox.PyTorchModel(_frozen(problem.network), bounds=(-SPAN, SPAN), device="cpu")
+def with_foolbox(problem: Problem, coarse: bool = False) -> Maker:
+    network = _InBfloat16(problem.network) if coarse else _frozen(problem.network)
+    model = foolbox.PyTorchModel(network.eval(), bounds=(-SPAN, SPAN), device="cpu")
 
     def make(steps: int, size: float) -> Attack:
         attack = foolbox.attacks.L2PGD(rel_stepsize=size, steps=steps, random_start=False)
         # `run` skips the forward pass with which a plain call checks for success.
         call = partial(attack.run, model, problem.x, problem.y, epsilon=problem.radius)
-        return Attack(_name("foolbox", steps, size), call)
+        return Attack(_name("foolbox" + " in bfloat16" * coarse, steps, size), call)
 
     return make
 
@@ -103,5 +116,6 @@ def tuned(problem: Problem, make: Maker) -> Attack | None:
 
 def strong_peer_attacks(problem: Problem) -> list[Attack]:
     """Each library's cheapest strong setting, if it has one."""
-    found = (tuned(problem, library(problem)) for library in (with_torchattacks, with_foolbox, with_art))
+    makers = [library(problem, coarse) for library in (with_torchattacks, with_foolbox) for coarse in (False, True)]
+    found = (tuned(problem, make) for make in (*makers, with_art(problem)))
     return [attack for attack in found if attack]

@@ -95,11 +95,8 @@ def our_strong_attacks(problem: Problem) -> list[Attack]:
     """The cheapest strong setting of each of our methods. Only timing can rank these."""
     ladders: list[list[list[Adversary]]] = [
         # Our first step goes straight to the boundary, so one step has no size to tune.
-        [
-            [PGD(1, adaptive=adaptive)],
-            *([PGD(steps, size, adaptive=adaptive) for size in STEP_SIZES] for steps in STEPS[1:]),
-        ]
-        for adaptive in (False, True)
+        [[PGD(1, **kind)], *([PGD(steps, size, **kind) for size in STEP_SIZES] for steps in STEPS[1:])]
+        for kind in ({"adaptive": False}, {"adaptive": False, "derivatives": "bfloat16"}, {})
     ]
     ladders.append([[TRS(refine_steps=steps)] for steps in (0, *STEPS)])
     found = (

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_fair.derivatives import Objective
-from lightning_fair.trust_region.ball import lengths, project
+from lightning_fair.trust_region.ball import lengths, project_in_place
 
 # In radii. A step well past the boundary turns a row fastest towards its gradient; rows that overshoot halve it.
 FIRST_STEP = 2.0
@@ -28,7 +28,7 @@ def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
 
 
 def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Tensor:
-    return project(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
+    return project_in_place(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
 
 
 def ascend(objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP) -> Point:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,15 @@ from lightning_fair.trust_region.ball import project, radius_column
 
 class Adversary(Describable, ABC):
     """A way to maximise an objective over a plain ball. Settings go in the constructor, the radius in the call."""
+
+    #: Whether `attack` keeps to the ball by itself, so that `perturb` need not project its answer.
+    stays_in_ball: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # The promise is about one `attack`, so a subclass with its own does not inherit it.
+        if "attack" in vars(cls) and "stays_in_ball" not in vars(cls):
+            cls.stays_in_ball = False
 
     @abstractmethod
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
@@ -62,11 +72,12 @@ def perturb(
         region: The directions allowed. By default every input may move.
         loss: Maps logits and labels to one loss per row. By default, cross-entropy.
     """
-    x = x.detach()
-    if adversary is None or not len(x):
+    x = x.detach() if x.requires_grad else x
+    if adversary is None or not x.shape[0]:
         radius_column(radius, x)
-        return x
+        return x.detach()
     source = adversary.derivative_source(network)
     with timed(), open_objective(network, x, y.long(), basis_for(region, x), loss, source) as objective:
         radii = radius_column(radius, objective.x)
-        return objective.moved(project(adversary.attack(objective, radii), radii))
+        z = adversary.attack(objective, radii)
+        return objective.moved(z if adversary.stays_in_ball else project(z.detach(), radii))

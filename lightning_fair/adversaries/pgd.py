@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, ascend, better, step_along, unless_lower
 from lightning_fair.adversaries.base import Adversary
 from lightning_fair.derivatives import SOURCES, Objective
-from lightning_fair.errors import require_between, require_choice
+from lightning_fair.derivatives.sources import BFLOAT16
+from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.trust_region.ball import to_length
 
 
@@ -21,7 +22,8 @@ class PGD(Adversary):
         restarts: Further runs from random points on the boundary. Each row keeps its worst point.
         adaptive: Watch the loss, halve the step of a row that overshoots, and keep each row's worst point.
             Without it or restarts, the last point is returned unchecked, which saves a forward pass.
-        derivatives: auto, autodiff or hessquik.
+        derivatives: auto, autodiff or hessquik. With `adaptive=False` and no restarts, also bfloat16, which runs
+            plain layers in that precision: faster on wide layers and large batches, on a processor that has it.
         seed: Seeds the restarts afresh on every call. By default they draw from torch's generator.
     """
 
@@ -32,11 +34,15 @@ class PGD(Adversary):
     derivatives: str = "auto"
     seed: int | None = None
 
+    stays_in_ball = True
+
     def __post_init__(self) -> None:
         require_between("steps", self.steps, 1)
         require_between("step_size", self.step_size, 0)
         require_between("restarts", self.restarts, 0)
-        require_choice("derivatives", self.derivatives, SOURCES)
+        require_choice("derivatives", self.derivatives, (*SOURCES, BFLOAT16))
+        if self.derivatives == BFLOAT16 and (self.adaptive or self.restarts):
+            raise InputError("Losses in bfloat16 are too coarse to compare. Set adaptive=False and restarts=0.")
 
     def derivative_source(self, network: nn.Module) -> str:
         return self.derivatives

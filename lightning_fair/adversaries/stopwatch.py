@@ -15,12 +15,12 @@ class Stopwatch:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._device = device
+        self._device, self._on_host = device, device.type == "cpu"
         self._marks: list[Any] = []
 
     def mark(self) -> None:
         """Start if stopped, and stop if running."""
-        if self._device.type == "cpu":
+        if self._on_host:
             self._marks.append(time.perf_counter())
         else:
             self._marks.append(torch.Event(device=self._device, enable_timing=True))
@@ -35,7 +35,7 @@ class Stopwatch:
     @property
     def seconds(self) -> float:
         blocks = zip(self._marks[::2], self._marks[1::2], strict=False)
-        if self._device.type == "cpu" or not self._marks:
+        if self._on_host or not self._marks:
             return sum(end - start for start, end in blocks)
         self._marks[-1].synchronize()
         return sum(start.elapsed_time(end) for start, end in blocks) / 1000

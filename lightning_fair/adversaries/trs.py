@@ -26,15 +26,18 @@ class TRS(Adversary):
     Args:
         route: `closed_form` is exact for affine models with two classes; `dense` solves on the whole Hessian;
             `lanczos` needs only Hessian-vector products; `auto` takes the first of these that pays.
-        refine_steps: Gradient steps from the model's answer. The paper's method is `route=dense` with 0.
+        refine_steps: Gradient steps from the model's answer. A model with no curvature, as with ReLU, gets two more
+            for each product that it saves. The paper's method is `route=dense` with 0.
         lanczos_steps: Hessian-vector products per row.
         derivatives: auto, autodiff or hessquik. On the dense route, auto means hessQuik for its own networks.
     """
 
     route: str = "auto"
-    refine_steps: int = 3
+    refine_steps: int = 2
     lanczos_steps: int = 2
     derivatives: str = "auto"
+
+    stays_in_ball = True
 
     def __post_init__(self) -> None:
         require_choice("route", self.route, ROUTES)
@@ -61,14 +64,16 @@ class TRS(Adversary):
             raise InputError("route='closed_form' needs an affine network, two classes and the default loss.")
 
         objective, widen = objective.narrowed(1 + self.lanczos_steps + self.refine_steps)
-        # The solvers minimise, so they get the negated model.
+        steps = self.refine_steps
         if self.goes_dense(objective.network):
             clean_value, gradient, hessian = objective.dense()
+            # The solver minimises, so it gets the negated model.
             z = solve_in_eigenbasis(-gradient.nan_to_num(0, 0, 0), -hessian.nan_to_num(0, 0, 0), radius).step
         else:
             clean_value, gradient, product = objective.expand()
             if product is None:
-                z = to_length(gradient, radius)
+                # A model with no curvature needed no products, so their time goes to more steps.
+                z, steps = to_length(gradient, radius), steps and steps + 2 * self.lanczos_steps
             else:
-                z = solve_lanczos(-gradient, lambda vector: -product(vector), radius, self.lanczos_steps)
-        return widen(unless_lower(ascend(objective, z, radius, self.refine_steps), clean_value))
+                z = solve_lanczos(gradient, product, radius, self.lanczos_steps, maximise=True)
+        return widen(unless_lower(ascend(objective, z, radius, steps), clean_value))

@@ -1,4 +1,4 @@
-"""What a run leaves in its folder: `metrics.csv` and `checkpoints/last.ckpt`, each written atomically."""
+"""What a run leaves in its folder: `config.yaml`, `metrics.csv` and `checkpoints/last.ckpt`."""
 
 import csv
 from collections.abc import Mapping
@@ -6,19 +6,21 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.utilities import rank_zero_only
 
-from lightning_fair.files import PathLike, atomic_path
+from lightning_fair.files import PathLike, atomic_path, write_text
 
 
 class RunLogger(CSVLogger):
     """A CSVLogger whose folder no other run can share, and whose file a kill cannot leave half written."""
 
-    def __init__(self, save_dir: PathLike) -> None:
+    def __init__(self, save_dir: PathLike, settings: Mapping[str, Any] | None = None) -> None:
         super().__init__(Path(save_dir).expanduser())
+        self._settings = settings
         self._rows: list[dict[str, Any]] = []
         self._unsaved = False
 
@@ -26,6 +28,9 @@ class RunLogger(CSVLogger):
     def version(self) -> int | str:
         if self._version is None and rank_zero_only.rank == 0:  # type: ignore[attr-defined]
             self._version = self._claim_version()
+            if self._settings is not None:
+                text = yaml.safe_dump(self._settings, sort_keys=False, allow_unicode=True)
+                write_text(Path(self.log_dir, "config.yaml"), text)
         # Other ranks learn the folder from `Trainer.log_dir`.
         return self._version or 0
 
@@ -39,6 +44,11 @@ class RunLogger(CSVLogger):
                 continue
             return version
         raise AssertionError
+
+    @property
+    def experiment(self) -> Any:
+        """Lightning asks for this as a run starts. Its own writer would warn of `config.yaml`, and is not used."""
+        return self.log_dir
 
     def log_hyperparams(self, params: Any = None) -> None:
         """`config.yaml` has them."""

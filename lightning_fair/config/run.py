@@ -4,12 +4,10 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
-import yaml
 from jsonargparse import Namespace
-from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from pytorch_lightning.loggers import Logger
@@ -21,7 +19,6 @@ from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config.messages import short_message
 from lightning_fair.config.stored import checkpoint_named_in, stored_config
 from lightning_fair.errors import InputError
-from lightning_fair.files import write_text
 from lightning_fair.module import RobustModule
 
 DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
@@ -96,6 +93,8 @@ class Run(_Settings):
         self.config_init = self.parser.instantiate_classes(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.model.run_config = self.settings
+        # What Lightning sends to the loggers as the run's hyperparameters.
+        self.model._hparams_initial = self.settings
         for name in ("optimizer", "lr_scheduler"):
             if spec := self.config_init.get(name):
                 if getattr(self.model, name) is not None:
@@ -118,10 +117,8 @@ class Run(_Settings):
         callbacks.sort(key=lambda callback: not isinstance(callback, ProgressBar))
         if options["enable_checkpointing"] is not False:
             callbacks.append(LastCheckpoint())
-        if not options["fast_dev_run"]:
-            callbacks.insert(0, _SaveSettings(self.settings))
         # Ours is first, because the first logger names the run's folder.
-        self._logger = RunLogger(options["default_root_dir"] or "")
+        self._logger = RunLogger(options["default_root_dir"] or "", self.settings)
         loggers = [self._logger, *(one for one in loggers if isinstance(one, Logger))]
         try:
             return Trainer(callbacks=callbacks, logger=loggers, **options)
@@ -142,19 +139,6 @@ class Run(_Settings):
             self._logger.remove_if_unused()
             raise
         return result
-
-
-class _SaveSettings(Callback):
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        folder = trainer.log_dir
-        if trainer.is_global_zero:
-            text = yaml.safe_dump(self._settings, sort_keys=False, allow_unicode=True)
-            write_text(Path(folder or "", "config.yaml"), text)
-        for logger in trainer.loggers:
-            logger.log_hyperparams(self._settings)
 
 
 def parse_config(args: Sequence[str]) -> dict[str, Any]:

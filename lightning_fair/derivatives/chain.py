@@ -11,131 +11,183 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.derivatives.layers import Layer
+from lightning_fair.derivatives.layers import SIGMOID, TANH, Activation, Layer
 from lightning_fair.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
 from lightning_fair.networks.stack import split_rows
 from lightning_fair.regions import Basis
 
-# Narrowing costs about as much as one pass of the first layer, and must save more than that.
-NARROW_FROM_RATIO = 3
+# Narrowing costs about as much as this many products with the first layer's weights.
+NARROWING_COST = 3
 
 
 class _Pass(NamedTuple):
-    """A forward pass: each hidden layer's output, and the margin with its slope in the logits."""
+    """A forward pass: each hidden layer's output, the margin, and with over two classes each rival's share of it."""
 
     outputs: list[Tensor]
     value: Tensor
-    slope: Tensor
     rival_shares: Tensor | None
 
 
-def _affine(bias: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    return torch.addmm(bias, rows, weight) if weight.ndim == 2 else torch.baddbmm(bias, rows, weight)
-
-
 class ChainObjective(Objective):
+    """On the CPU, torch's sigmoid is eight times faster than its tanh. So `tanh(p) = 2 sigmoid(2 p) - 1` is used,
+    and the twos become gains on the layers, which a matrix product applies for free. Slopes are passed back, and
+    tangents forward, without them: all the gains are in the slope that the backward pass starts from.
+    """
+
     def __init__(self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, layers: list[Layer]) -> None:
         super().__init__(network, x, y, basis, loss=None)
         first, last = layers[0], layers[-1]
         if x.shape[1] != first.weight.shape[-2]:
             raise InputError(f"The network takes {first.weight.shape[-2]} inputs, but rows have {x.shape[1]}.")
-        outputs = last.weight.shape[-1]
-        require_labels(y, len(x), max(outputs, 2))
-        if outputs == 2:
+        classes = last.weight.shape[-1]
+        require_labels(y, x.shape[0], max(classes, 2))
+        if classes == 2:
             layers = [*layers[:-1], Layer(last.weight.diff(dim=-1), last.bias.diff(dim=-1))]
-        self.layers = layers
-        self.is_linear = len(layers) == 1 and outputs <= 2
-        self._copies = first.weight.shape[:-2]
-        self._sign = self._blocks(torch.rsub(y.to(x.dtype), 1, alpha=2)[:, None]) if outputs <= 2 else None
-        #: Each layer's weight, with the first taking `z` in place of `x`.
-        self.weights = [basis.pull(layers[0].weight.mT).mT, *(layer.weight for layer in layers[1:])]
-        self._activations = [layer.activation for layer in layers if layer.activation]
+        self.is_linear = len(layers) == 1 and classes <= 2
+        self._layers = layers
+        self._copies = first.weight.shape[0] if first.weight.ndim == 3 else 0
+        self._product = torch.baddbmm if self._copies else torch.addmm
+        self._sign = self._blocks(torch.rsub(y.to(x.dtype), 1, alpha=2).unsqueeze(1)) if classes <= 2 else None
+        #: Each layer's weight as `[out, in]`, with the first taking `z` in place of `x`.
+        self._backward_weights = [layer.weight.mT for layer in layers]
+        self._backward_weights[0] = basis.pull(self._backward_weights[0])
+
+        self._is_swapped = [False] * len(layers)
+        self._activations: list[Activation] = []
+        for index, (_, _, activation) in enumerate(layers):
+            if activation is not None:
+                self._is_swapped[index] = activation is TANH and x.is_cpu and x.dtype == torch.float32
+                self._activations.append(SIGMOID if self._is_swapped[index] else activation)
+        self._biases: dict[int, Tensor] = {}
         self._clean_first: Tensor | None = None
+        self._last_slope: Tensor | None = None
 
     def value(self, z: Tensor | None = None) -> Tensor:
         return self._forward(z).value
 
     def gradient(self, z: Tensor | None = None) -> Tensor:
-        if self.is_linear and self._sign is not None:
-            return self._backward([], self._sign)[0]
-        return self.value_and_gradient(z)[1]
+        if self._sign is None:
+            return self.value_and_gradient(z)[1]
+        if self.is_linear:
+            return self._rows(self._sign * self._backward_weights[0])
+        # With two classes the margin's slope in the logit is known without the logit.
+        return self._backward(self._hidden(z), None)[0]
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        forward = self._forward(z)
-        return forward.value, self._backward(forward.outputs, forward.slope)[0]
+        outputs, value, shares = self._forward(z)
+        return value, self._backward(outputs, shares)[0]
 
     def expand(self) -> Expansion:
-        outputs, value, slope, shares = self._forward(None)
-        gradient, slopes = self._backward(outputs, slope)
+        outputs, value, shares = self._forward(None)
+        gradient, slopes = self._backward(outputs, shares)
+        weights, activations = self._backward_weights, self._activations
         bends = [
-            activation.bend(output).mul_(layer_slope) if activation.bend else None
-            for activation, output, layer_slope in zip(self._activations, outputs, slopes, strict=True)
+            activation.bend and activation.bend(outputs[index]).mul_(slopes[index]).mul_(self._gain_through(index))
+            for index, activation in enumerate(activations)
         ]
+        # Later passes must not move the point at which the products are taken.
+        at_clean = copy.copy(self)
+        head_gain = self._gain_through(len(activations)) ** 2
 
         def hessian_product(vector: Tensor) -> Tensor:
             # The change of the backward pass along `vector`: each bend adds a term on the way back.
-            tangent = self._blocks(vector) @ self.weights[0]
-            terms = []
-            for index, (activation, bend) in enumerate(zip(self._activations, bends, strict=True)):
-                terms.append(None if bend is None else bend * tangent)
-                if index + 1 < len(bends) or shares is not None:
-                    tangent = activation.times_slope(tangent, outputs[index]) @ self.weights[index + 1]
-            change = None if shares is None else shares * (tangent - (shares * tangent).sum(-1, keepdim=True))
-            for index, term in reversed(list(enumerate(terms))):
+            tangents = [at_clean._from_z(self._blocks(vector))]
+            for index in range(len(activations) - (shares is None)):
+                tangents.append(activations[index].times_slope(tangents[-1], outputs[index]) @ weights[index + 1].mT)
+            change = None
+            if shares is not None:
+                change = (tangents[-1] - (shares * tangents[-1]).sum(-1, keepdim=True)).mul_(shares).mul_(head_gain)
+            for index in reversed(range(len(activations))):
                 if change is not None:
-                    change = self._through_layer(index, change, outputs[index])
-                    term = change if term is None else change.add_(term)
-                change = term
+                    change = activations[index].times_slope(change @ weights[index + 1], outputs[index])
+                if (bend := bends[index]) is not None:
+                    change = bend * tangents[index] if change is None else change.addcmul_(bend, tangents[index])
             assert change is not None
-            return (change @ self.weights[0].mT).flatten(0, -2)
+            return self._rows(at_clean._to_z(change))
 
         curved = shares is not None or any(bend is not None for bend in bends)
         return Expansion(value, gradient, hessian_product if curved else None)
 
     def narrowed(self, passes: int) -> tuple[Objective, Callable[[Tensor], Tensor]]:
         """Only the directions that the first layer sees can matter, and it may be far narrower than `z`."""
-        weight = self.weights[0]
-        width = weight.shape[-1]
-        if self.size < NARROW_FROM_RATIO * width or passes < 2 or self.is_linear or weight.dtype.itemsize < 4:
+        weight = self._backward_weights[0]
+        width = weight.shape[-2]
+        pays = 2 * passes * (self.size - width) > NARROWING_COST * self.size
+        if not pays or self.is_linear or weight.dtype.itemsize < 4:
             return super().narrowed(passes)
-        axes, triangle = torch.linalg.qr(weight)
+        axes, triangle = torch.linalg.qr(weight.mT)
         narrow = copy.copy(self)
-        narrow.weights, narrow.size = [triangle, *self.weights[1:]], width
-        return narrow, lambda z: (self._blocks(z) @ axes.mT).flatten(0, -2)
+        narrow._backward_weights, narrow.size = [triangle.mT, *self._backward_weights[1:]], width
+        return narrow, lambda z: self._rows(self._blocks(z) @ axes.mT)
 
     def _blocks(self, rows: Tensor) -> Tensor:
-        return split_rows(rows, self._copies[0]) if self._copies else rows
+        return split_rows(rows, self._copies) if self._copies else rows
+
+    def _rows(self, blocks: Tensor) -> Tensor:
+        return blocks.flatten(0, 1) if self._copies else blocks
+
+    def _gain(self, index: int) -> int:
+        return 2 ** sum(self._is_swapped[max(index - 1, 0) : index + 1])
+
+    def _gain_through(self, index: int) -> int:
+        return 2 ** (2 * sum(self._is_swapped[:index]) + self._is_swapped[index])
+
+    def _apply_layer(self, index: int, rows: Tensor) -> Tensor:
+        weight, bias, _ = self._layers[index]
+        if index and self._is_swapped[index - 1]:
+            if index not in self._biases:
+                self._biases[index] = bias - weight.sum(-2, keepdim=True)
+            bias = self._biases[index]
+        return self._product(bias, rows, weight, alpha=self._gain(index), beta=1 + self._is_swapped[index])
+
+    def _first_layer(self, z: Tensor | None) -> Tensor:
+        if self._clean_first is None:
+            self._clean_first = self._apply_layer(0, self._blocks(self.x))
+        if z is None:
+            return self._clean_first.clone()
+        return self._product(self._clean_first, self._blocks(z), self._backward_weights[0].mT, alpha=self._gain(0))
+
+    def _to_z(self, slope: Tensor) -> Tensor:
+        """A slope at the first layer as one in `z`, at the point of the latest pass."""
+        return slope @ self._backward_weights[0]
+
+    def _from_z(self, vector: Tensor) -> Tensor:
+        return vector @ self._backward_weights[0].mT
+
+    def _hidden(self, z: Tensor | None) -> list[Tensor]:
+        outputs: list[Tensor] = []
+        for index, activation in enumerate(self._activations):
+            outputs.append(
+                activation.apply_in_place(self._apply_layer(index, outputs[-1]) if index else self._first_layer(z))
+            )
+        return outputs
 
     def _forward(self, z: Tensor | None) -> _Pass:
-        if self._clean_first is None:
-            self._clean_first = _affine(self.layers[0].bias, self._blocks(self.x), self.layers[0].weight)
-        clean = self._clean_first
-        values = clean.clone() if z is None else _affine(clean, self._blocks(z), self.weights[0])
-        outputs = []
-        for activation, layer in zip(self._activations, self.layers[1:], strict=True):
-            outputs.append(activation.apply_in_place(values))
-            values = _affine(layer.bias, outputs[-1], layer.weight)
+        outputs = self._hidden(z)
+        logits = self._apply_layer(len(outputs), outputs[-1]) if outputs else self._first_layer(z)
         if self._sign is not None:
-            return _Pass(outputs, values.mul_(self._sign).view(-1), self._sign, None)
-        rivals = rival_logits(values.flatten(0, -2), self.y)
+            return _Pass(outputs, (logits * self._sign).view(-1), None)
+        rivals = rival_logits(self._rows(logits), self.y)
         shares = rivals.softmax(1)
-        value = rivals.amax(1) - shares.amax(1).log_()
-        return _Pass(outputs, value, self._blocks(shares.scatter(1, self.y[:, None], -1.0)), self._blocks(shares))
+        return _Pass(outputs, rivals.amax(1) - shares.amax(1).log_(), self._blocks(shares))
 
-    def _backward(self, outputs: list[Tensor], slope: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def _backward(self, outputs: list[Tensor], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         """The gradient in `z`, and the slope at each hidden layer before its activation."""
-        slopes = []
+        slope = self._slope_before_last_layer(shares)
+        slopes: list[Tensor] = []
         for index in reversed(range(len(outputs))):
-            slope = self._through_layer(index, slope, outputs[index])
-            slopes.append(slope)
-        return _times_transposed(slope, self.weights[0]).flatten(0, -2), slopes[::-1]
+            slopes.append(self._activations[index].times_slope(slope, outputs[index]))
+            slope = slopes[-1] @ self._backward_weights[index] if index else self._to_z(slopes[-1])
+        return self._rows(slope), slopes[::-1]
 
-    def _through_layer(self, index: int, slope: Tensor, output: Tensor) -> Tensor:
-        return self._activations[index].times_slope(_times_transposed(slope, self.weights[index + 1]), output)
-
-
-def _times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
-    # With one output the product is an outer one, which broadcasting does faster.
-    return rows * weight.mT if weight.shape[-1] == 1 else rows @ weight.mT
+    def _slope_before_last_layer(self, shares: Tensor | None) -> Tensor:
+        weight, gain = self._backward_weights[-1], self._gain_through(len(self._activations))
+        if shares is not None:
+            slope = self._blocks(self._rows(shares).scatter(1, self.y.unsqueeze(1), -1.0))
+            return slope.mul_(gain) @ weight
+        if self._last_slope is None:
+            assert self._sign is not None
+            self._last_slope = self._sign * (weight if gain == 1 else weight * gain)
+        return self._last_slope

@@ -1,6 +1,6 @@
 """Reading a plain stack of dense layers out of a torch or hessQuik network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from hessQuik.networks import NN
 from torch import Tensor, nn
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
+from lightning_fair.networks.embedding import PiecewiseLinear
 from lightning_fair.networks.stack import Stack
 
 aten = torch.ops.aten
@@ -25,17 +26,9 @@ class Activation(NamedTuple):
     bend: Callable[[Tensor], Tensor] | None
 
 
-def _tanh_in_place(values: Tensor) -> Tensor:
-    if values.is_cpu and values.dtype == torch.float32:
-        # On the CPU, torch's sigmoid is several times faster than its tanh.
-        values.add_(values).sigmoid_()
-        return values.add_(values).sub_(1)
-    return values.tanh_()
-
-
-TANH = Activation(_tanh_in_place, aten.tanh_backward.default, lambda output: output * -2)
-SIGMOID = Activation(Tensor.sigmoid_, aten.sigmoid_backward.default, lambda output: 1 - 2 * output)
-RELU = Activation(Tensor.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0), None)
+TANH = Activation(torch.tanh_, aten.tanh_backward.default, lambda output: output * -2)
+SIGMOID = Activation(torch.sigmoid_, aten.sigmoid_backward.default, lambda output: torch.rsub(output, 1, alpha=2))
+RELU = Activation(torch.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0), None)
 SOFTPLUS = Activation(
     nn.functional.softplus, lambda v, output: -v * torch.expm1(-output), lambda output: torch.exp(-output)
 )
@@ -54,7 +47,7 @@ PASS_THROUGH = (nn.Identity, nn.Dropout, activations.identityActivation)
 
 
 class Layer(NamedTuple):
-    """`activation(x @ weight + bias)`. In a `Stack`, weight is `[K, in, out]` and bias `[K, 1, out]`."""
+    """`activation(x @ weight + bias)`, detached. In a `Stack`, weight is `[K, in, out]` and bias `[K, 1, out]`."""
 
     weight: Tensor
     bias: Tensor
@@ -66,12 +59,28 @@ def dense_layers(network: nn.Module) -> list[Layer] | None:
 
     Only exact types count, with no hooks: a subclass, a hook or a parametrisation may compute anything.
     """
+    return _layers_of(_network_parts(network))
+
+
+def embedded_layers(network: nn.Module) -> tuple[PiecewiseLinear, list[Layer]] | None:
+    """The embedding and the layers of a network such as `EmbeddedMLP` makes, if it has a hidden layer."""
+    embedding, *rest = _network_parts(network) or [None]
+    layers = _layers_of(rest) if type(embedding) is PiecewiseLinear else None
+    return (embedding, layers) if layers and len(layers) > 1 else None
+
+
+def _network_parts(network: nn.Module) -> list[Any]:
+    return _parts(network.template if type(network) is Stack and not is_intercepted(network) else network)
+
+
+def _layers_of(parts: list[Any]) -> list[Layer] | None:
     layers: list[Layer] = []
-    for part in _parts(network.template if type(network) is Stack and not is_intercepted(network) else network):
+    for part in parts:
         kind = type(part)
         if kind is nn.Linear or kind is singleLayer:
-            weight, bias = (part.weight.mT, part.bias) if kind is nn.Linear else (part.K, part.b)
-            bias = (torch.zeros_like(weight[..., 0, :]) if bias is None else bias).unsqueeze(-2)
+            weight, bias = (part.weight.detach().mT, part.bias) if kind is nn.Linear else (part.K.detach(), part.b)
+            bias = torch.zeros_like(weight[..., 0, :]) if bias is None else bias.detach()
+            bias = bias.unsqueeze(-2) if weight.ndim == 3 else bias
             if layers and layers[-1].activation is None:
                 before = layers.pop()
                 weight, bias = before.weight @ weight, before.bias @ weight + bias
@@ -96,17 +105,14 @@ def is_intercepted(module: nn.Module) -> bool:
     )
 
 
-def _parts(module: Any) -> Iterator[Any]:
+def _parts(module: Any) -> list[Any]:
     """The steps of a network in order, with None for one that cannot be read."""
     if is_intercepted(module):
-        yield None
-    elif type(module).forward in (nn.Sequential.forward, NN.forward):
-        for child in module:
-            yield from _parts(child)
-    else:
-        yield module
-        if type(module) is singleLayer:
-            yield from _parts(module.act)
+        return [None]
+    kind = type(module)
+    if kind.forward is nn.Sequential.forward or kind.forward is NN.forward:
+        return [part for child in module for part in _parts(child)]
+    return [module, *_parts(module.act)] if kind is singleLayer else [module]
 
 
 def _has_default_shape(activation: nn.Module) -> bool:

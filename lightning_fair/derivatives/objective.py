@@ -70,7 +70,10 @@ class Objective(ABC):
 
     def moved(self, z: Tensor | None) -> Tensor:
         """The rows `x + A z`."""
-        return self.x if z is None else self.x + self.basis.push(z).view(self.x.shape)
+        if z is None:
+            return self.x
+        delta = self.basis.push(z)
+        return self.x + (delta if self.x.ndim == 2 else delta.view(self.x.shape))
 
     def score(self, logits: Tensor) -> Tensor:
         values = (self.loss or margin)(logits, self.y)

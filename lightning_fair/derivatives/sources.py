@@ -1,7 +1,7 @@
 """Choosing where derivatives come from, and keeping the network as it was while they are taken."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,16 @@ from torch._dynamo import OptimizedModule
 
 from lightning_fair.derivatives.autodiff import AutodiffObjective
 from lightning_fair.derivatives.chain import ChainObjective
+from lightning_fair.derivatives.chain_variants import CoarseChainObjective, EmbeddedChainObjective
 from lightning_fair.derivatives.hessquik import HessQuikObjective, hessquik_is_right
-from lightning_fair.derivatives.layers import dense_layers
+from lightning_fair.derivatives.layers import dense_layers, embedded_layers
 from lightning_fair.derivatives.objective import Objective
 from lightning_fair.networks.logits import RowLoss
 from lightning_fair.regions import Basis
 
 SOURCES = ("auto", "autodiff", "hessquik")
+#: As auto, with plain layers run in bfloat16. Its gradients are good, but its values too coarse to compare.
+BFLOAT16 = "bfloat16"
 
 
 @contextmanager
@@ -44,16 +47,37 @@ def uncompiled(network: nn.Module) -> nn.Module:
     return network._orig_mod if isinstance(network, OptimizedModule) else network
 
 
-@contextmanager
 def open_objective(
     network: nn.Module, x: Tensor, y: Tensor, basis: Basis, loss: RowLoss | None = None, source: str = "auto"
-) -> Iterator[Objective]:
-    """Yield the objective, in full precision and eval mode, whatever mode the caller is in."""
+) -> AbstractContextManager[Objective]:
+    """Yield the objective for detached rows, in full precision and eval mode, whatever mode the caller is in."""
     network = uncompiled(network)
+    may_chain = source in ("auto", BFLOAT16) and loss is None and x.ndim == 2
+    # The written-out chain rule heeds no mode but autocast. Switching them costs as much as an affine attack.
+    if may_chain and not _is_autocasting(x) and (chain := _chain(network, x, y, basis, source)):
+        return nullcontext(chain)
+    return _with_modes_set(network, x, y, basis, loss, source, may_chain and _is_autocasting(x))
+
+
+def _chain(network: nn.Module, x: Tensor, y: Tensor, basis: Basis, source: str) -> Objective | None:
+    if layers := dense_layers(network):
+        return (CoarseChainObjective if source == BFLOAT16 else ChainObjective)(network, x, y, basis, layers)
+    embedded = embedded_layers(network)
+    return EmbeddedChainObjective(network, x, y, basis, *embedded) if embedded else None
+
+
+def _is_autocasting(x: Tensor) -> bool:
+    device_type = "cpu" if x.is_cpu else x.device.type
+    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+
+
+@contextmanager
+def _with_modes_set(
+    network: nn.Module, x: Tensor, y: Tensor, basis: Basis, loss: RowLoss | None, source: str, may_chain: bool
+) -> Iterator[Objective]:
     with ExitStack() as modes:
-        device_type = x.device.type
-        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
-            modes.enter_context(torch.autocast(device_type, enabled=False))
+        if _is_autocasting(x):
+            modes.enter_context(torch.autocast(x.device.type, enabled=False))
             # Autocast lets rows and weights differ in type, and nothing reconciles them once it is off.
             weight = next((weight for weight in network.parameters() if weight.is_floating_point()), x)
             if x.is_floating_point() and weight.dtype != x.dtype:
@@ -64,9 +88,8 @@ def open_objective(
         modes.enter_context(torch.no_grad())
         # Autograd refuses tensors that were made in inference mode.
         x, y = (tensor.clone() if tensor.is_inference() else tensor for tensor in (x, y))
-        layers = dense_layers(network) if source == "auto" and loss is None and x.ndim == 2 else None
-        if layers:
-            yield ChainObjective(network, x, y, basis, layers)
+        if may_chain and (chain := _chain(network, x, y, basis, source)):
+            yield chain
             return
         modes.enter_context(in_eval_mode(network))
         # Any part may be compiled, and compiled graphs have no second derivatives.

@@ -39,7 +39,7 @@ def require_labels(y: Tensor, rows: int, classes: int) -> None:
     if y.shape != (rows,):
         raise InputError(f"The labels have shape {list(y.shape)}; {rows} rows need [{rows}] class ids.")
     if y.is_cpu and rows:
-        lowest, highest = (extreme.item() for extreme in torch.aminmax(y))
+        lowest, highest = map(int, torch.aminmax(y))
         if lowest < 0 or highest >= classes:
             raise InputError(
                 f"The network's output has the shape for {classes} classes, but the labels run from "

@@ -81,6 +81,13 @@ class Classifier(LightningModule):
         self._totals: Totals | None = None
         self._padding = Padding(None)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this some forty times a step, and torch's checks on it take a tenth of a small model's step.
+        if name == "_current_fx_name":
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def build_network(self, inputs: int, outputs: int) -> nn.Module:
         """Make the network, once the data has given its sizes. `outputs` is 1 for two classes.
 

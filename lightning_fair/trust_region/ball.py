@@ -1,5 +1,7 @@
 """Row-wise geometry of the Euclidean ball."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,8 +11,12 @@ from lightning_fair.errors import InputError, require_between
 
 def lengths(rows: Tensor) -> Tensor:
     """`[B, 1]` norms, kept just above 0 so that dividing a zero row by its length leaves it zero."""
-    floor = torch.finfo(rows.dtype).tiny ** 0.5
-    return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_min_(floor)
+    return torch.linalg.vector_norm(rows, 2, -1, True).clamp_min_(_least_length(rows.dtype))
+
+
+@cache
+def _least_length(dtype: torch.dtype) -> float:
+    return float(torch.finfo(dtype).tiny ** 0.5)
 
 
 def to_length(rows: Tensor, length: Tensor | float) -> Tensor:
@@ -18,7 +24,11 @@ def to_length(rows: Tensor, length: Tensor | float) -> Tensor:
 
 
 def project(rows: Tensor, radius: Tensor) -> Tensor:
-    return rows * (radius / lengths(rows)).clamp_max_(1.0)
+    return project_in_place(rows.clone(), radius)
+
+
+def project_in_place(rows: Tensor, radius: Tensor) -> Tensor:
+    return rows.mul_((radius / lengths(rows)).clamp_max_(1.0))
 
 
 def radius_column(radius: Tensor | float, like: Tensor) -> Tensor:

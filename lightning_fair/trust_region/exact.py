@@ -48,13 +48,13 @@ def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps
     dtype = torch.promote_types(gradient.dtype, torch.float32)
     precision = torch.finfo(dtype)
     tiny = precision.tiny / precision.eps
-    eigenvalues, eigenvectors = torch.linalg.eigh(hessian.to(dtype))
+    eigenvalues, eigenvectors = _eigen(hessian.to(dtype))
 
     # Rows run along the last axis from here on, since sums over a short last axis are slow.
     radius = radius.to(dtype).T
     eigenvalues = eigenvalues.T.contiguous()
     pull = (eigenvectors * gradient.to(dtype)[:, :, None]).sum(1).T.contiguous()
-    pull *= torch.where(radius > 0, -1 / radius, 0)
+    pull *= radius.reciprocal().nan_to_num_(posinf=0).neg_()
 
     # On a unit ball, with coefficients of at most 1, no square can overflow however the problem is scaled.
     scale = torch.maximum(pull.abs(), eigenvalues.abs()).amax(0).clamp_min_(tiny)
@@ -72,11 +72,23 @@ def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps
     step = pull / (spacing + shift)
     squared = step.square().sum(0)
     # The hard case: the curvature is negative, yet the step stops short. The lowest eigenvector fills it up.
-    short = torch.where((lowest < 0) & (shift == floor), 1 - squared, 0).clamp_min_(0)
+    short = (1 - squared).mul_((lowest < 0) & (shift == floor)).clamp_min_(0)
     step[0] = torch.hypot(step[0], short.sqrt_()).copysign_(step[0])
     step *= radius * squared.clamp_min_(1).rsqrt_()
     multiplier = (shift - floor - lowest.clamp_max(0)) * scale
     return Solution((eigenvectors * step.T[:, None]).sum(2).to(gradient.dtype), multiplier.to(gradient.dtype))
+
+
+def _eigen(hessian: Tensor) -> tuple[Tensor, Tensor]:
+    """`eigh`, which reads the lower triangle. For size 2, one rotation of all rows beats a LAPACK call for each."""
+    if hessian.shape[1] != 2:
+        return torch.linalg.eigh(hessian)
+    first, _, off, second = hessian.flatten(1).unbind(1)
+    mean = torch.lerp(first, second, 0.5)
+    half_difference = first - mean
+    reach, angle = torch.hypot(half_difference, off), torch.atan2(off, half_difference).mul_(0.5)
+    cosine, sine = angle.cos(), angle.sin()
+    return torch.stack([mean - reach, mean + reach]).T, torch.stack([-sine, cosine, cosine, sine], 1).view(-1, 2, 2)
 
 
 def _newton(pull: Tensor, spacing: Tensor, shift: Tensor, steps: int) -> Tensor:

@@ -107,7 +107,9 @@ def test_the_route_that_is_taken(make, adversary, solver, monkeypatch):
     called = []
     for name in ("solve_in_eigenbasis", "solve_lanczos"):
         real = getattr(trs, name)
-        monkeypatch.setattr(trs, name, lambda *given, name=name, real=real: called.append(name) or real(*given))
+        monkeypatch.setattr(
+            trs, name, lambda *given, name=name, real=real, **more: called.append(name) or real(*given, **more)
+        )
     perturb(make(), *zoo.rows(4), adversary, 0.1)
     assert called == ([solver] if solver else [])
 

@@ -10,6 +10,7 @@ from torch import nn
 from lightning_fair.derivatives import SOURCES, open_objective
 from lightning_fair.derivatives.autodiff import AutodiffObjective
 from lightning_fair.derivatives.chain import ChainObjective
+from lightning_fair.derivatives.chain_variants import EmbeddedChainObjective
 from lightning_fair.derivatives.hessquik import HessQuikObjective
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy
@@ -75,7 +76,8 @@ def check(network, outputs, region="both", count=4, loss=None):
 @pytest.mark.parametrize("name", zoo.NETWORKS)
 def test_derivatives_of_any_network(name, outputs):
     kinds = check(zoo.NETWORKS[name](outputs), outputs)
-    assert kinds["auto"] is (ChainObjective if name in zoo.STACKS else AutodiffObjective)
+    written_out = dict.fromkeys(zoo.STACKS, ChainObjective) | {"embedded": EmbeddedChainObjective}
+    assert kinds["auto"] is written_out.get(name, AutodiffObjective)
     if name == "quadratic_last" and outputs > 1:
         assert kinds["hessquik"] is AutodiffObjective
     elif name in zoo.HESSQUIK or name.startswith("mlp"):

@@ -1,0 +1,31 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from lightning_fair import InputError, Region
+from lightning_fair.adversaries import PGD, perturb
+
+
+@pytest.mark.parametrize("activation", [nn.Tanh, nn.ReLU, nn.Softplus])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("region", [None, Region(fixed=[0], scale={1: 0.5})])
+def test_coarse_passes_attack_about_as_well_and_stay_in_the_region(activation, classes, region):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(20, 32), activation(), nn.Linear(32, 32), activation(), nn.Linear(32, classes))
+    x, y = torch.randn(200, 20), torch.randint(classes, [200])
+    coarse, fine = (
+        perturb(network, x, y, PGD(3, adaptive=False, derivatives=source), 0.3, region)
+        for source in ("bfloat16", "auto")
+    )
+    gains = [cross_entropy(network(rows), y) - cross_entropy(network(x), y) for rows in (coarse, fine)]
+    assert coarse.dtype == torch.float32
+    assert not torch.equal(coarse, fine)
+    assert gains[0] > 0.99 * gains[1] > 0
+    assert (coarse - x).norm(dim=1).max() < 0.3 + 1e-5
+    assert region is None or torch.equal(coarse[:, 0], x[:, 0])
+
+
+def test_coarse_losses_are_never_compared():
+    with pytest.raises(InputError, match="adaptive=False"):
+        PGD(derivatives="bfloat16")
