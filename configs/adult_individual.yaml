@@ -4,10 +4,10 @@ trainer:
   max_epochs: 20
 model:
   network: EmbeddedMLP
-  adversary: TRS
+  # Along one direction, the model's answer is an end of the line and needs no refining.
+  adversary: {class_path: TRS, init_args: {refine_steps: 0}}
   # Turning Husband into Wife is a move of length 1.41.
-  radius: 3.0
-  attack_radius: 1.42
+  radius: 1.5
   region:
     class_path: lightning_fair.Region
     init_args:
