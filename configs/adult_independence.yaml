@@ -3,7 +3,7 @@ seed_everything: 0
 trainer:
   max_epochs: 20
 model:
-  network: EmbeddedMLP
+  network: {class_path: EmbeddedMLP, init_args: {hidden: [32]}}
   adversary: null
   constraint:
     class_path: GapConstraint
@@ -12,5 +12,6 @@ data:
   class_path: AdultDataModule
   init_args:
     sensitive: sex
+    batch_size: 1024
 report:
   flips: {relationship: [Husband, Wife]}

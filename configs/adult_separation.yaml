@@ -3,7 +3,7 @@ seed_everything: 0
 trainer:
   max_epochs: 20
 model:
-  network: EmbeddedMLP
+  network: {class_path: EmbeddedMLP, init_args: {hidden: [32]}}
   adversary: null
   constraint:
     class_path: GapConstraint
@@ -12,5 +12,8 @@ data:
   class_path: AdultDataModule
   init_args:
     sensitive: sex
+    batch_size: 1024
+    # More validation rows than usual, since few women have the label that the true positive rate rests on.
+    val_share: 0.3
 report:
   flips: {relationship: [Husband, Wife]}

@@ -5,8 +5,8 @@ The score is `1 - count(prediction_i != prediction_j) / (n k)`, over the k neare
 so the order of the rows does not matter.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,10 @@ SAMPLED_ROWS = 2_000
 TIE_TOLERANCE = 1e-4
 #: The most neighbours held in memory at once.
 BLOCK = 1_000_000
+#: In more dimensions a tree prunes nothing.
+MOST_TREE_DIMENSIONS = 15
+
+Search = Callable[[NDArray, int], tuple[NDArray, NDArray]]
 
 
 class Points(NamedTuple):
@@ -55,7 +59,20 @@ def pooled(parts: Sequence[Points]) -> Points:
     return Points(distinct, coordinates[first], np.array(counts, dtype=np.int64).T)
 
 
-def _neighbours_by_class(index: Any, space: NDArray, decisions: NDArray, asked: NDArray, k: int) -> NDArray:
+def _search_in(space: NDArray) -> Search:
+    """A function from points and a count to the distances and indices of that many nearest points."""
+    if space.shape[1] > MOST_TREE_DIMENSIONS:
+        from sklearn.neighbors import NearestNeighbors
+
+        return NearestNeighbors(algorithm="brute").fit(space).kneighbors
+    from scipy.spatial import KDTree
+
+    # Few points are asked about, so a tree that is quick to build beats one that is quick to search.
+    tree = KDTree(space, leafsize=max(16, len(space) // 2048), balanced_tree=False, compact_nodes=False)
+    return lambda asked, count: tree.query(asked, range(1, count + 1))
+
+
+def _neighbours_by_class(search: Search, space: NDArray, decisions: NDArray, asked: NDArray, k: int) -> NDArray:
     """`[asked, classes]`: for a row at each asked point, how many of its k neighbours share its class."""
     sizes = decisions.sum(1)
     agreeing = np.zeros((len(asked), decisions.shape[1]))
@@ -64,7 +81,7 @@ def _neighbours_by_class(index: Any, space: NDArray, decisions: NDArray, asked: 
         reach = min(reach, len(space))
         unsettled = []
         for block in np.array_split(waiting, min(len(waiting), 1 + len(waiting) * reach // BLOCK)):
-            distances, found = index.kneighbors(space[asked[block]], reach)
+            distances, found = search(space[asked[block]], reach)
             own = found == asked[block, None]
             others = sizes[found] - own
             last = np.take_along_axis(distances, (others.cumsum(1) >= k).argmax(1)[:, None], axis=1)
@@ -82,8 +99,6 @@ def _neighbours_by_class(index: Any, space: NDArray, decisions: NDArray, asked: 
 
 def consistency_of_points(points: Points, k: int = NEIGHBOURS) -> ConsistencyScore:
     """The score, or NaN with k rows or fewer. A sampled row's neighbours are still sought among all rows."""
-    from sklearn.neighbors import NearestNeighbors
-
     require_between("The number of neighbours", k, 1)
     scored = points.decisions
     if scored.sum() <= k:
@@ -96,7 +111,7 @@ def consistency_of_points(points: Points, k: int = NEIGHBOURS) -> ConsistencySco
     asked = np.flatnonzero(scored.any(1))
     # Centred and in float64, as scikit-learn's |a|^2 - 2ab + |b|^2 would otherwise blur ties.
     space = points.coordinates - points.coordinates.mean(0, dtype=np.float64)
-    agreeing = _neighbours_by_class(NearestNeighbors().fit(space), space, points.decisions, asked, k)
+    agreeing = _neighbours_by_class(_search_in(space), space, points.decisions, asked, k)
     rows = int(scored.sum())
     return ConsistencyScore(float((agreeing * scored[asked]).sum() / (rows * k)), rows, sampled)
 

@@ -1,12 +1,16 @@
 """CSV and TSV files. The first lines settle the layout, so that pandas' C parser reads the rest in one go."""
 
+import codecs
 import csv
 import io
+import mmap
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,14 +25,45 @@ from lightning_fair.tables.limits import require_size
 SEPARATORS = ",;\t|"
 #: How many rows, and at most how many cells, show the decimal mark and the columns that hold codes.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
+_LARGE_FILE_BYTES = 2**20
 #: Cells that pandas would respell: 007 as 7, and TRUE as True.
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
 #: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
 
 
-def _lines(content: bytes) -> Iterator[str]:
-    return (line.decode() for line in io.BytesIO(content))
+class _Text(NamedTuple):
+    """UTF-8 text from an offset on, and the file to give to pandas in its place, if that holds the same."""
+
+    content: bytes | mmap.mmap
+    start: int = 0
+    file: Path | None = None
+
+    def lines(self) -> Iterator[str]:
+        start = self.start
+        while start < len(self.content):
+            end = self.content.find(b"\n", start) + 1 or len(self.content)
+            yield self.content[start:end].decode()
+            start = end
+
+    def count(self, character: str) -> int:
+        """In blocks that fit the cache, which is several times faster than `bytes.count`."""
+        codes = np.frombuffer(self.content, dtype=np.uint8)[self.start :]
+        blocks = (codes[at : at + 2**18] for at in range(0, len(codes), 2**18))
+        return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+
+    def holds(self, text: str) -> bool:
+        return self.content.find(text.encode(), self.start) >= 0
+
+
+def _load(path: Path, encoding: str) -> _Text:
+    # pandas reads a file that it opens by itself on all cores, which is worth most of the time of a large one.
+    if codecs.lookup(encoding).name == "utf-8" and path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if content.find(b"\0") < 0 and not re.search(b"\r[^\n]", content[:_LARGE_FILE_BYTES]):
+            return _Text(content, len(codecs.BOM_UTF8) * (content[:3] == codecs.BOM_UTF8), path)
+    return _Text(path.read_text(encoding).removeprefix("\ufeff").replace("\0", "").encode())
 
 
 def _records(lines: Iterator[str], separator: str) -> "csv.Reader":  # type: ignore[name-defined]
@@ -61,18 +96,18 @@ def _all_numbers(cells: set[str]) -> bool:
     return bool(filled) and all(map(re.compile("|".join(NUMBER_PATTERNS.values())).fullmatch, filled))
 
 
-def _count_separators(body: bytes, separator: str) -> int:
-    characters = np.frombuffer(body, dtype=np.uint8)
-    separators = characters == ord(separator)
-    if b'"' in body:
-        separators &= ~np.logical_xor.accumulate(characters == ord('"'))
-    return int(np.count_nonzero(separators))
+def _count_separators(body: _Text, separator: str) -> int:
+    if not body.holds('"'):
+        return body.count(separator)
+    characters = np.frombuffer(body.content, dtype=np.uint8)[body.start :]
+    is_quoted = np.logical_xor.accumulate(characters == ord('"'))
+    return int(np.count_nonzero((characters == ord(separator)) & ~is_quoted))
 
 
-def _refuse_ragged(body: bytes, header: Candidate, path: Path) -> None:
+def _refuse_ragged(body: _Text, header: Candidate, path: Path) -> None:
     """Name the first row whose cells may have slipped into the wrong columns. It is slow."""
     named = max(index for index, cell in enumerate(header.cells, 1) if normalise(cell))
-    records = _records(_lines(body), header.reading)
+    records = _records(body.lines(), header.reading)
     for cells in records:
         short = len(cells) < named and "".join(cells).strip()
         if short or "".join(cells[len(header.cells) :]).strip():
@@ -83,19 +118,21 @@ def _refuse_ragged(body: bytes, header: Candidate, path: Path) -> None:
             )
 
 
-def _parse(body: bytes, header: Candidate, path: Path, **options: object) -> pd.DataFrame:
+def _parse(body: _Text, header: Candidate, path: Path, **options: object) -> pd.DataFrame:
     width, separator = len(header.cells), header.reading
 
-    def parse(content: bytes, **more: object) -> pd.DataFrame:
-        return pd.read_csv(  # type: ignore[call-overload]
-            io.BytesIO(content), sep=separator, keep_default_na=False, low_memory=False, **options, **more
-        )
+    def parse(source: Path | bytes, **more: object) -> pd.DataFrame:
+        # A column that is numbers in one block of rows and text in the next is read cell by cell later.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            readable = source if isinstance(source, Path) else io.BytesIO(source)
+            return pd.read_csv(readable, sep=separator, keep_default_na=False, compression=None, **options, **more)  # type: ignore[call-overload]
 
-    first_row: list[str] = next(filter(None, _records(_lines(body), separator)), [])
+    first_row: list[str] = next(filter(None, _records(body.lines(), separator)), [])
     # pandas refuses a long row, except that a long first row silently becomes an index.
     if len(first_row) <= width:
         with suppress(pd.errors.ParserError):
-            frame = parse(body, names=range(width))
+            source, skipped = (body.file, header.end) if body.file else (body.content[body.start :], 0)
+            frame = parse(source, skiprows=skipped, names=range(width))
             # It pads a short row, which leaves an empty last cell and too few separators.
             last = frame.iloc[:, -1]
             padded = last.isna().any() or (last.dtype.kind == "O" and (last == "").any())
@@ -105,29 +142,42 @@ def _parse(body: bytes, header: Candidate, path: Path, **options: object) -> pd.
     _refuse_ragged(body, header, path)
     # All that lies past the header's width is empty.
     numbered = separator.join(map(str, range(width))).encode()
-    return parse(numbered + b"\n" + body, header=0, names=range(width), usecols=range(width), index_col=False)
+    return parse(
+        numbered + b"\n" + body.content[body.start :],
+        header=0,
+        names=range(width),
+        usecols=range(width),
+        index_col=False,
+    )
 
 
 def read_delimited(
     path: Path, columns: Sequence[str], encoding: str, decimal: str | None, as_text: bool
 ) -> pd.DataFrame:
     try:
-        content = path.read_text(encoding).removeprefix("\ufeff").replace("\0", "").encode()
+        return _read(_load(path, encoding), path, columns, decimal, as_text)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8, or set `encoding`, such as cp1252 or utf-16."
         ) from error
     except LookupError as error:
+        if type(error) is not LookupError:
+            raise
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
-    top = list(islice(_lines(content), SEARCHED_LINES))
-    require_size(content.count(b"\n") - len(top), 0, path)
+
+
+def _read(text: _Text, path: Path, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
+    top = list(islice(text.lines(), SEARCHED_LINES))
+    require_size(text.count("\n") - len(top), 0, path)
     header = choose_header(_candidates(top), columns, path)
     require_size(0, len(header.cells), path)
-    body = content[len("".join(top[: header.end]).encode()) :]
-    del content
+    above = top[: header.end]
+    # pandas skips records, not lines, and a quote that a line leaves open would make the two differ.
+    skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n?|(?:"[^"\r]*"|[,;\t|])*\r?\n?', line) for line in above)
+    body = _Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
     try:
         sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells))
-        sample = list(islice(_records(_lines(body), header.reading), sample_rows))
+        sample = list(islice(_records(body.lines(), header.reading), sample_rows))
         mark = decimal or _decimal_mark(sample, header.reading)
         by_column = [set(cells) for cells in zip_longest(*sample, fillvalue="")][: len(header.cells)]
         text_columns = {i: str for i, cells in enumerate(by_column) if any(map(_RESPELLED.fullmatch, cells))}
@@ -142,7 +192,7 @@ def read_delimited(
             # Where the mark is in doubt, neither is: "1.234" stays text, and its whole column decides later.
             decimal="." if mark is None else mark or "\x01",
             # Original text keeps its spaces, unless they stand between a separator and a quote.
-            skipinitialspace=not as_text or f'{header.reading} "'.encode() in body,
+            skipinitialspace=not as_text or (body.holds('"') and body.holds(f'{header.reading} "')),
         )
     except (csv.Error, pd.errors.ParserError, OverflowError) as error:
         raise InputError(f"{path} cannot be read. Look for a quote that is never closed. ({error})") from error

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from lightning_fair.errors import InputError
-from lightning_fair.tables import as_numbers, find_column, limits, read_batches, read_table, reading
+from lightning_fair.schema.values import Values
+from lightning_fair.tables import as_numbers, delimited, find_column, limits, read_batches, read_table, reading
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -196,3 +197,34 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
     with pytest.raises(InputError, match="folder of Parquet files"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("title", ["", "Loans\n\n", 'A 5" title\n', '"Two\nlines"\n'])
+def test_a_column_that_turns_to_text_far_down_a_large_file_loses_no_row(tmp_path, title):
+    rows = 400_000
+    lines = [f"{row % 7},{row}.5,some padding text" for row in range(rows)]
+    path = tmp_path / "large.csv"
+    path.write_text(title + "\n".join(["code,amount,note", *lines, "x,n/a,last"]) + "\n")
+    frame = read_table(path, ["code", "amount"])
+    assert len(frame) == rows + 1
+    assert Values.of(frame["code"]).spellings == [*map(str, range(7)), "x"]
+    np.testing.assert_array_equal(as_numbers(frame["amount"]), [*(np.arange(rows) + 0.5), np.nan])
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        EUROPEAN,
+        "\ufeff" + CLEAN,
+        "Title\n\n" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("Male", '"M\u00e4, le"'),
+    ],
+)
+def test_the_route_for_large_files_reads_what_the_other_does(tmp_path, monkeypatch, text, as_text):
+    path = tmp_path / "people.csv"
+    path.write_bytes(text.encode())
+    small = read_table(path, ["sex", "hired"], as_text=as_text)
+    monkeypatch.setattr(delimited, "_LARGE_FILE_BYTES", 10)
+    pd.testing.assert_frame_equal(read_table(path, ["sex", "hired"], as_text=as_text), small)
