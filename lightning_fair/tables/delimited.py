@@ -6,11 +6,12 @@ import io
 import mmap
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,9 @@ SEPARATORS = ",;\t|"
 #: How many rows, and at most how many cells, show the decimal mark and the columns that hold codes.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
 _LARGE_FILE_BYTES = 2**20
+#: Whether pandas can read the blocks of a file on all cores. Earlier versions gain little from blocks, and cut a
+#: long row short in silence if it starts one.
+_READS_BLOCKS = hasattr(pd.options.mode, "max_threads")
 #: Cells that pandas would respell: 007 as 7, and TRUE as True.
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
 #: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
@@ -118,14 +122,21 @@ def _refuse_ragged(body: _Text, header: Candidate, path: Path) -> None:
             )
 
 
-def _parse(body: _Text, header: Candidate, path: Path, **options: object) -> pd.DataFrame:
+def _parse(body: _Text, header: Candidate, path: Path, **options: Any) -> pd.DataFrame:
     width, separator = len(header.cells), header.reading
 
-    def parse(source: Path | bytes, **more: object) -> pd.DataFrame:
-        # A column that is numbers in one block of rows and text in the next is read cell by cell later.
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            readable = source if isinstance(source, Path) else io.BytesIO(source)
-            return pd.read_csv(readable, sep=separator, keep_default_na=False, compression=None, **options, **more)  # type: ignore[call-overload]
+    def parse(source: Path | bytes, **more: Any) -> pd.DataFrame:
+        read: Callable[..., Any] = partial(
+            pd.read_csv, sep=separator, keep_default_na=False, compression=None, **options, **more
+        )
+        if isinstance(source, Path) and _READS_BLOCKS:
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                frame = read(source)
+            # Each block is typed alone, so a column of mixed types has lost the text that settles its decimal mark.
+            if not any(map(pd.api.types.is_object_dtype, frame.dtypes)):
+                return frame
+            del frame
+        return read(source if isinstance(source, Path) else io.BytesIO(source), low_memory=False)
 
     first_row: list[str] = next(filter(None, _records(body.lines(), separator)), [])
     # pandas refuses a long row, except that a long first row silently becomes an index.

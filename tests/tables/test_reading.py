@@ -211,6 +211,26 @@ def test_a_column_that_turns_to_text_far_down_a_large_file_loses_no_row(tmp_path
     np.testing.assert_array_equal(as_numbers(frame["amount"]), [*(np.arange(rows) + 0.5), np.nan])
 
 
+#: pandas types a table of three columns in blocks of this many rows.
+BLOCK_ROWS = 2**18
+
+
+def test_a_stray_decimal_comma_is_refused_however_far_down_it_is(read):
+    frame = read("a,b,c\n" + "2.5,2,3\n" * BLOCK_ROWS + '"1,234",2,3\n"1,5",2,3\n', ["a"])
+    with pytest.raises(InputError, match="'1,5' is ambiguous"):
+        as_numbers(frame["a"])
+
+
+def test_codes_keep_their_spelling_when_text_comes_far_down(read):
+    frame = read("a,b,c\n" + "1.10,2,3\n" * BLOCK_ROWS + "other,2,3\n", ["a"])
+    assert Values.of(frame["a"]).spellings == ["1.10", "other"]
+
+
+def test_a_long_row_that_starts_a_block_is_refused(read):
+    with pytest.raises(InputError, match=f"line {BLOCK_ROWS + 2}: this row has 4 cells"):
+        read("a,b,c\n" + "1,2,3\n" * BLOCK_ROWS + "1,2,9,3\n1,2,3\n", ["a"])
+
+
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize(
     "text",
