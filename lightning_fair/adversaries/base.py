@@ -24,8 +24,9 @@ class Adversary(Describable, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # The promise is about one `attack`, so a subclass with its own does not inherit it.
-        if "attack" in vars(cls) and "stays_in_ball" not in vars(cls):
+        # The promise is about one `attack`, so it lapses when a subclass or a mixin brings another.
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"attack", "stays_in_ball"})
+        if "stays_in_ball" not in nearest:
             cls.stays_in_ball = False
 
     @abstractmethod

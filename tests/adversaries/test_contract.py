@@ -277,3 +277,18 @@ def test_a_gpu_gives_the_answers_of_the_cpu(make):
     for adversary in DEFAULTS[:-1]:
         close(perturb(*on_gpu, adversary, RADII, basis).cpu(), perturb(network, x, y, adversary, RADII, basis))
     assert torch.equal(withstands_attack(*on_gpu, 0.2).cpu(), withstands_attack(network, x, y, 0.2))
+
+
+class Overshoots:
+    def attack(self, objective, radius):
+        return objective.zeros() + 5
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [type("Subclass", (PGD,), {"attack": Overshoots.attack}), type("Mixed", (Overshoots, PGD), {})],
+    ids=["subclass", "mixin"],
+)
+def test_an_attack_that_replaces_a_built_in_one_is_projected(kind):
+    moved = perturb(nn.Linear(3, 1), torch.zeros(4, 3), torch.tensor([0, 1, 0, 1]), kind(), 0.1)
+    close(moved.norm(dim=1), torch.full([4], 0.1))
