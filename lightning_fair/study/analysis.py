@@ -11,7 +11,7 @@ from lightning_fair.constraints.merit import objective
 from lightning_fair.metrics.counts import RATES
 from lightning_fair.schema import value_key
 from lightning_fair.study.outcome import RATE_GAPS, Outcome
-from lightning_fair.study.plan import ADVERSARY, BASELINE, Plan, Trial
+from lightning_fair.study.plan import BASELINE, Plan, Trial, digest, unperturbed
 
 # A mean rate that moves by less than this has not moved.
 NOTICEABLE = 0.005
@@ -66,28 +66,34 @@ class Section:
         return next(split for split in ("test", "val", "train") if f"{split}/accuracy" in figures)
 
     def baseline_of(self, setting: Setting) -> Setting | None:
-        def shared(one: Setting) -> dict[str, Any]:
-            return {name: value for name, value in one.variant.items() if not name.startswith(ADVERSARY)}
-
-        return next((one for one in self.settings if one.is_baseline and shared(one) == shared(setting)), None)
+        return _baseline_among(self.settings, setting)
 
     def showcase(self) -> list[Setting]:
         return [one for one in self.settings if one.is_baseline or one.radius == self.showcase_radius]
 
 
+def _baseline_among(settings: Sequence[Setting], setting: Setting) -> Setting | None:
+    runs = {digest(unperturbed(trial.settings)) for trial in setting.trials}
+    return next((one for one in settings if one.is_baseline and any(trial.id in runs for trial in one.trials)), None)
+
+
 def sections_of(plan: Plan, outcomes: Mapping[str, Outcome]) -> Iterator[Section]:
-    data_axes = [name for name in plan.axes if name == "config" or name.startswith("data.")]
-    model_axes = [name for name in plan.axes if name not in data_axes]
+    model_axes = [name for name in plan.axes if name not in plan.data_axes]
     found: dict[tuple[str, ...], dict[tuple[str, float], Setting]] = defaultdict(dict)
     for trial in plan.trials:
         outcome, labels = outcomes.get(trial.id), trial.labels
         if outcome and not outcome["error"]:
-            section = (labels["data"], *(f"{name.rpartition('.')[2]} {labels[name]}" for name in data_axes))
             new = Setting(labels["adversary"], labels["radius"], {name: labels[name] for name in model_axes}, [], [])
-            setting = found[section].setdefault((trial.family, labels["radius"]), new)
+            setting = found[plan.data_set_of(trial)].setdefault((trial.family, labels["radius"]), new)
             setting.trials.append(trial)
             setting.outcomes.append(outcome)
+    everywhere = [one for settings in found.values() for one in settings.values()]
     for (data, *details), settings in found.items():
+        # Configs that differ only in their adversary or radius share one baseline, which trains once.
+        if not any(one.is_baseline for one in settings.values()) and (
+            shared := _baseline_among(everywhere, next(iter(settings.values())))
+        ):
+            settings = {(BASELINE, 0.0): shared} | settings
         is_repeated = sum(section[0] == data for section in found) > 1
         radii = sorted({one.radius for one in settings.values() if not one.is_baseline}) or [0.0]
         wanted = radii[len(radii) // 2] if plan.showcase_radius is None else plan.showcase_radius
@@ -109,7 +115,7 @@ def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommend
         return None
     if limits is None:
         first, *others = (one.outcomes[0]["validation"]["limits"] for one in candidates)
-        limits = first if all(other == first for other in others) else {}
+        limits = {name: limit for name, limit in first.items() if all(other.get(name) == limit for other in others)}
     # A setting that failed on some seeds would be judged on its lucky ones.
     seeds = max(len(one.outcomes) for one in candidates)
     scored = []

@@ -19,9 +19,21 @@ def data_for(settings: Settings) -> Any:
     return _data(json.dumps(settings["data"]))
 
 
+def show_columns(settings: Settings) -> None:
+    """Have the run's datamodule print how it reads each column, if it would in a `fit`."""
+    if settings["data"].get("init_args", {}).get("verbose"):
+        _set_up(settings["data"], quiet=False)
+
+
 @lru_cache(maxsize=16)
 def _data(spec: str) -> Any:
-    data = specs.build(json.loads(spec), LightningDataModule)
+    return _set_up(json.loads(spec), quiet=True)
+
+
+def _set_up(spec: dict[str, Any], quiet: bool) -> Any:
+    data: Any = specs.build(spec, LightningDataModule)
+    if quiet and hasattr(data, "verbose"):
+        data.verbose = False
     data.prepare_data()
     data.setup("fit")
     return data

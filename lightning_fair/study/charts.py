@@ -28,6 +28,8 @@ BARS = {
     "sufficiency_yhat0": "Suff.\nŷ = 0",
     "sufficiency_yhat1": "Suff.\nŷ = 1",
 }
+# With more classes, the bars of the first two alone would hide the others' gaps.
+WHOLE_BARS = {"independence": "Ind.", "separation": "Sep.", "sufficiency": "Suff."}
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 BAND = (10, 90)
 MOST_SIDE_BY_SIDE = 6
@@ -114,14 +116,14 @@ class Charts:
         axes.set(xlabel=FIGURES[gap], ylabel="Accuracy")
 
     def _draw_bars(self, split: str, shown: Sequence[Setting], axes: Axes) -> None:
-        width = 0.8 / len(shown)
+        width, bars = 0.8 / len(shown), BARS if len(shown[0].outcomes[0]["classes"]) == 2 else WHOLE_BARS
         for index, setting in enumerate(shown):
-            xs = np.arange(len(BARS)) - 0.4 + width * (index + 0.5)
-            axes.bar(xs, [setting.mean(f"{split}/{gap}") for gap in BARS], width, color=self._colours[setting.series])
+            xs = np.arange(len(bars)) - 0.4 + width * (index + 0.5)
+            axes.bar(xs, [setting.mean(f"{split}/{gap}") for gap in bars], width, color=self._colours[setting.series])
             axes.vlines(
-                xs, *np.array([_band(setting.values(f"{split}/{gap}")) for gap in BARS]).T, color=GREY, linewidth=1
+                xs, *np.array([_band(setting.values(f"{split}/{gap}")) for gap in bars]).T, color=GREY, linewidth=1
             )
-        axes.set_xticks(range(len(BARS)), list(BARS.values()))
+        axes.set_xticks(range(len(bars)), list(bars.values()))
         axes.grid(axis="x", visible=False)
 
 

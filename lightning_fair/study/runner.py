@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import joblib
@@ -16,10 +17,10 @@ from lightning_fair.errors import require_between
 from lightning_fair.files import PathLike
 from lightning_fair.study import tracking
 from lightning_fair.study.analysis import Section, sections_of
-from lightning_fair.study.building import forget_data
+from lightning_fair.study.building import forget_data, show_columns
 from lightning_fair.study.outcome import Outcome
 from lightning_fair.study.page import write_page
-from lightning_fair.study.plan import Plan, plan_study
+from lightning_fair.study.plan import Plan, Trial, plan_study
 from lightning_fair.study.store import Store, results_table
 from lightning_fair.study.tasks import Task, perform, tasks_for
 from lightning_fair.study.timing import time_epochs
@@ -56,13 +57,15 @@ def run_study(
     outcomes = {run: outcome for run, outcome in store.outcomes().items() if not outcome["error"]}
     trials = {trial.id: trial for trial in plan.trials}
     tasks = tasks_for([trial for run, trial in trials.items() if run not in outcomes], stack)
+    if verbose and tasks:
+        _show_tables(plan)
 
     def in_order() -> list[Outcome]:
         return [outcomes[run] for run in trials if run in outcomes]
 
     try:
         with progress_display(verbose) as display:
-            bar = display.add_task(f"Training {len(trials):,} runs", total=len(trials), completed=len(outcomes))
+            bar = display.add_task(f"Training {_runs(len(trials))}", total=len(trials), completed=len(outcomes))
             for finished in _finished(tasks, store, jobs):
                 outcomes |= {outcome["run"]: outcome for outcome in finished}
                 store.write_results(in_order())
@@ -79,6 +82,17 @@ def run_study(
     if verbose:
         _print_summary(views, in_order(), out)
     return results_table(in_order())
+
+
+def _show_tables(plan: Plan) -> None:
+    """Once for each data set, and not for each seed's split of it."""
+    firsts: dict[tuple[str, ...], Trial] = {}
+    for trial in plan.trials:
+        firsts.setdefault(plan.data_set_of(trial), trial)
+    for trial in firsts.values():
+        # Each run of a table that cannot be read records the cause.
+        with suppress(Exception):
+            show_columns(trial.settings)
 
 
 def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator[list[Outcome]]:
@@ -112,6 +126,10 @@ def _log_to_wandb(plan: Plan, store: Store, outcomes: Mapping[str, Outcome]) -> 
     tracking.log_report(plan.wandb or {}, store.folder, results_table(outcomes.values()))
 
 
+def _runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count != 1)}"
+
+
 def _print_summary(views: Sequence[dict[str, Any]], outcomes: Sequence[Outcome], out: PathLike) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for view in views:
@@ -120,7 +138,7 @@ def _print_summary(views: Sequence[dict[str, Any]], outcomes: Sequence[Outcome],
             console.print(f"  {best['why']}\n  {best['command']}")
     errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
     collapsed = sum(bool(outcome.get("collapsed")) for outcome in outcomes)
-    console.print(f"\n{len(outcomes) - len(errors):,} runs finished, of which {collapsed:,} collapsed.")
+    console.print(f"\n{_runs(len(outcomes) - len(errors))} finished, of which {collapsed:,} collapsed.")
     if errors:
         console.print(f"{len(errors):,} failed, the first with: {errors[0]}", style="red")
     console.print(f"Saved in {out}: results.csv, report.html")

@@ -63,3 +63,38 @@ def test_a_bad_grid_is_refused_before_anything_is_written(small, tmp_path, grid,
 def test_an_unknown_setting_is_named(small):
     with pytest.raises(InputError, match="'gird'"):
         plan_study(small({"seed": [0]}) | {"gird": {}})
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"limits": 0.1}, "`limits` must be a mapping"),
+        ({"limits": {"separation": "low"}}, "separation must be a number"),
+        ({"wandb": True}, "`wandb` must be a mapping"),
+        ({"showcase_radius": "wide"}, "showcase_radius must be a number"),
+        ({"grid": {"radius": [float("nan")]}}, "must be a number"),
+        ({"grid": {"radius": [0.1], "model.radius": [0.2]}}, "model.radius twice"),
+        ({"grid": {"radius": [0.1], "adversary": [None]}}, "no run has an adversary"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_training(small, options, cause):
+    with pytest.raises(InputError, match=cause):
+        plan_study(small({"seed": [0]}) | options)
+
+
+def test_numbers_that_yaml_reads_as_text_are_numbers(small):
+    plan = plan_study(small({"seed": [0]}, showcase_radius="1e-2", limits={"separation": "5e-2"}))
+    assert (plan.showcase_radius, plan.limits) == (0.01, {"separation": 0.05})
+
+
+def test_the_baseline_can_be_named_as_in_the_results(small):
+    assert [trial.labels["adversary"] for trial in plan_study(small({"adversary": ["none"]})).trials] == ["none"]
+
+
+def test_config_files_with_one_name_stay_apart(small, tmp_path):
+    paths = [tmp_path / "a" / "run.yaml", tmp_path / "b" / "run.yaml"]
+    for decay, path in enumerate(paths):
+        path.parent.mkdir()
+        path.write_text(f"model: {{weight_decay: {decay}}}")
+    trials = plan_study(small({"config": list(map(str, paths))})).trials
+    assert {trial.labels["config"] for trial in trials} == set(map(str, paths))

@@ -167,3 +167,44 @@ def test_the_recommendation_ignores_test_rows_and_never_takes_a_collapse():
     assert recommend(section, {"independence": 0.05}).setting is fair
     assert recommend(section, {"independence": 0.2}).setting is sharp
     assert recommend(section, None).setting is sharp
+
+
+def test_the_recommendation_keeps_the_limits_that_all_runs_share():
+    settings = [setting(name, [[[40, 10], [10, 40]]] * 2 + [[[0, 0], [0, 0]]]) for name in "ab"]
+    for one, limit in zip(settings, (0.02, 0.05), strict=True):
+        one.outcomes[0]["validation"]["limits"] = {"independence": 0.1, "separation": limit}
+    assert recommend(Section("", settings, 0.1), None).limits == {"independence": 0.1}
+
+
+def on_table(data, grid):
+    return {"base": {"data": data, "trainer.max_epochs": 1}, "grid": grid, "time_epochs": False}
+
+
+def test_two_readings_of_one_table_are_two_data_sets(table, tmp_path):
+    other = table | {"init_args": table["init_args"] | {"sensitive": "town"}}
+    results = run_study(on_table(table, {"data": [table, other]}), tmp_path / "out")
+    assert set(results["data"]) == {"loans(sensitive=group)", "loans(sensitive=town)"}
+    assert len(list(tmp_path.glob("out/recommended_*.yaml"))) == 2
+
+
+@pytest.mark.parametrize(("verbose", "stack"), [(True, True), (True, False), (False, True)])
+def test_the_columns_are_listed_once_unless_the_study_is_quiet(table, tmp_path, capsys, verbose, stack):
+    table["init_args"]["verbose"] = True
+    run_study(on_table(table, {"seed": [0, 1]}), tmp_path / "out", jobs=1, stack=stack, verbose=verbose)
+    assert capsys.readouterr().out.count("Columns:") == verbose
+
+
+@pytest.mark.parametrize("axis", ["model", "config"])
+def test_settings_that_share_a_baseline_are_each_compared_with_it(table, tmp_path, axis):
+    models = [{"class_path": "RobustModule", "init_args": {"adversary": name}} for name in ("TRS", "PGD")]
+    values = models if axis == "model" else [{"model": model} for model in models]
+    run_study(on_table(table, {axis: values}), tmp_path / "out")
+    assert (tmp_path / "out/report.html").read_text().count("<th>Selection rate</th>") == 2
+
+
+def test_the_bars_of_three_classes_leave_no_class_out(table, tmp_path):
+    table["init_args"]["label"] = "town"
+    run_study(on_table(table, {"seed": [0]}), tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Suff." in page
+    assert "y = 0" not in page
