@@ -116,3 +116,7 @@ def test_chromium_lays_the_page_out_on_a_phone(audited, tmp_path):
     command = ["chromium", *flags.split(), *as_root, profile, (tmp_path / "probe.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
     assert "<title>true,7,true</title>" in shown
+
+
+def test_the_page_says_which_rate_a_ratio_is_of(audited, tmp_path):
+    assert any("the smallest of their ratios" in text for text in written(tmp_path, *audited()).texts)
