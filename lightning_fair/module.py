@@ -204,6 +204,9 @@ class RobustModule(StorableClassifier):
 
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
         # What `zero_grad` does, without the profiling around it, which shows on a small model's step.
+        if type(optimizer).zero_grad is not Optimizer.zero_grad:
+            optimizer.zero_grad()
+            return
         for parameters in optimizer.param_groups:
             for parameter in parameters["params"]:
                 parameter.grad = None

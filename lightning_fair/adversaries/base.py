@@ -77,6 +77,8 @@ def perturb(
     if adversary is None or not x.shape[0]:
         radius_column(radius, x)
         return x.detach()
+    if isinstance(adversary, type):
+        raise InputError(f"adversary must be an object such as {adversary.__name__}(), not the class.")
     source = adversary.derivative_source(network)
     with timed(), open_objective(network, x, y.long(), basis_for(region, x), loss, source) as objective:
         radii = radius_column(radius, objective.x)

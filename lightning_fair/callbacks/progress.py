@@ -43,7 +43,7 @@ class RunProgress(ProgressBar):
         accuracy = trainer.callback_metrics.get("val/accuracy")
         note = "" if accuracy is None else f", validation accuracy {float(accuracy):.3f}"
         if self._display:
-            self._display.update(self._task, description=f"Epoch {trainer.current_epoch + 1}{note}")
+            self._display.update(self._task, description=f"Epoch {trainer.current_epoch}{note}")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._display:

@@ -122,7 +122,11 @@ def column_positions(frame: pd.DataFrame, name: object) -> list[int]:
     if not positions:
         raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 40)}.")
     if not all(frame.iloc[:, positions[0]].equals(frame.iloc[:, other]) for other in positions[1:]):
-        raise InputError(f"{len(positions)} columns are named {name!r}, and they differ. Rename or remove one.")
+        spellings = listed(dict.fromkeys(frame.columns[positions]))
+        raise InputError(
+            f"{len(positions)} columns are named {spellings}, and they differ. Letter case and spaces do not count "
+            "in a name. Rename or remove one."
+        )
     return positions
 
 

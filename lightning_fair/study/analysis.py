@@ -115,7 +115,8 @@ def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommend
         return None
     if limits is None:
         first, *others = (one.outcomes[0]["validation"]["limits"] for one in candidates)
-        limits = {name: limit for name, limit in first.items() if all(other.get(name) == limit for other in others)}
+        shared = [name for name in first if all(name in other for other in others)]
+        limits = {name: min(own[name] for own in (first, *others)) for name in shared}
     # A setting that failed on some seeds would be judged on its lucky ones.
     seeds = max(len(one.outcomes) for one in candidates)
     scored = []
@@ -144,13 +145,16 @@ def rate_changes(baseline: Setting, setting: Setting, split: str) -> Iterator[Ra
     favourable = setting.trials[0].settings["report"]["favourable"]
     # Where the positive class is the bad outcome, a group gains when its rate falls.
     sign = -1 if favourable is not None and value_key(favourable) == value_key(classes[0]) else 1
-    for rate in (RATES[gap].name for gap in RATE_GAPS):
+    for rate in (*(RATES[gap].name for gap in RATE_GAPS), "accuracy"):
         prefix = f"{split}/{rate}/"
         keys = [key for key in setting.outcomes[0]["figures"] if key.startswith(prefix)]
         before, after = (np.array([one.mean(key) for key in keys]) for one in (baseline, setting))
         if np.isfinite(before + after).sum() < 2:
             continue
-        groups, gains = [key.removeprefix(prefix) for key in keys], sign * (after - before)
+        groups, gains = (
+            [key.removeprefix(prefix) for key in keys],
+            (1 if rate == "accuracy" else sign) * (after - before),
+        )
         closed = _spread(after) < _spread(before) - NOTICEABLE
         lost = [group for group, gain in zip(groups, gains, strict=True) if gain < -NOTICEABLE]
         yield RateChange(rate, groups, before, after, lost if closed and not (gains > NOTICEABLE).any() else [])

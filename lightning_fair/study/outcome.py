@@ -39,6 +39,9 @@ def judge(trial: Trial, model: RobustModule, data: Any, stacked: bool) -> Outcom
             for rate in (counts.RATES[gap] for gap in RATE_GAPS):
                 by_group = zip(names, counts.group_rates(totals.table, rate)[0], strict=True)
                 own |= {f"{rate.name}/{name}": value for name, value in by_group}
+        else:
+            by_group = zip(names, counts.accuracy(totals.table[:, None]), strict=False)
+            own |= {f"accuracy/{name}": value for name, value in by_group}
         figures |= {f"{split}/{name}": value for name, value in own.items()}
         # Of the last split that has rows.
         outcome["collapsed"] = own["collapsed"]
