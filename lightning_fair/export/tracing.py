@@ -76,7 +76,7 @@ def _trace(model: RobustModule, dtype: torch.dtype) -> ModelProto:
             tuple(example.values()),
             input_names=list(example),
             output_names=["score", "class_id", "class_scores"],
-            dynamic_shapes=[{0: torch.export.Dim("rows")}] * len(example),
+            dynamic_shapes=[{0: torch.export.Dim("rows", max=2**40)}] * len(example),
             opset_version=OPSET,
             dynamo=True,
             custom_translation_table={torch.ops.aten.squeeze.dim: _squeeze},

@@ -27,7 +27,7 @@ def logits_of(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
             f"The network's output has {found} for {len(x)} rows. It must be logits of shape [B] or [B, 1] "
             "for two classes, or [B, C] for C classes."
         )
-    return logits.squeeze(-1) if logits.ndim == 2 else logits
+    return logits.squeeze(-1) if logits.ndim == 2 and logits.shape[1] == 1 else logits
 
 
 def class_count(logits: Tensor) -> int:

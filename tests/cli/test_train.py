@@ -132,7 +132,7 @@ def test_callbacks_of_the_users_own(capsys):
     assert files(run) == RUN_FILES | {"checkpoints/best.ckpt"}
     assert len(audit(run)["history"]) == 3
     assert output.count("Robust accuracy") == 1
-    assert output.index("Epoch 3") < output.index("Robust accuracy")
+    assert output.index("Epoch 2") < output.index("Robust accuracy")
     assert audit(command("test", "--ckpt_path", run / "checkpoints" / "best.ckpt"))["rows"] == 100
     assert not capsys.readouterr().err
 

@@ -169,11 +169,11 @@ def test_the_recommendation_ignores_test_rows_and_never_takes_a_collapse():
     assert recommend(section, None).setting is sharp
 
 
-def test_the_recommendation_keeps_the_limits_that_all_runs_share():
+def test_the_recommendation_takes_the_tightest_limit_on_each_criterion():
     settings = [setting(name, [[[40, 10], [10, 40]]] * 2 + [[[0, 0], [0, 0]]]) for name in "ab"]
     for one, limit in zip(settings, (0.02, 0.05), strict=True):
         one.outcomes[0]["validation"]["limits"] = {"independence": 0.1, "separation": limit}
-    assert recommend(Section("", settings, 0.1), None).limits == {"independence": 0.1}
+    assert recommend(Section("", settings, 0.1), None).limits == {"independence": 0.1, "separation": 0.02}
 
 
 def on_table(data, grid):

@@ -82,7 +82,7 @@ def test_files_as_people_save_them(read, name):
         ("title\n" + CLEAN.replace("41,,", "41,"), "line 4: this row has 3 cells"),
         (CLEAN.replace("41,,", '"4,1",'), "line 3: this row has 3 cells"),
         (CLEAN.replace("41", '"41'), "quote"),
-        (CLEAN.replace("age", "Sex"), "2 columns are named 'sex'"),
+        (CLEAN.replace("age", "Sex"), "2 columns are named 'Sex', 'sex'"),
         (CLEAN + "Total,5261.75,,\n", "totals"),
         (CLEAN.replace("Male", "M\xe4nnlich").encode("cp1252"), "set `encoding`"),
         (CLEAN.encode("utf-16"), "set `encoding`"),
