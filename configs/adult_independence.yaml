@@ -1,7 +1,7 @@
 # Adult, with men and women selected at rates within 0.02 of each other. Sex is not an input.
 seed_everything: 0
 trainer:
-  max_epochs: 20
+  max_epochs: 14
 model:
   network: {class_path: EmbeddedMLP, init_args: {hidden: [32]}}
   adversary: null

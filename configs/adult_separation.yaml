@@ -1,7 +1,7 @@
 # Adult, with true and false positive rates of men and women within 0.03 of each other. Sex is not an input.
 seed_everything: 0
 trainer:
-  max_epochs: 20
+  max_epochs: 14
 model:
   network: {class_path: EmbeddedMLP, init_args: {hidden: [32]}}
   adversary: null
@@ -13,7 +13,5 @@ data:
   init_args:
     sensitive: sex
     batch_size: 1024
-    # More validation rows than usual, since few women have the label that the true positive rate rests on.
-    val_share: 0.3
 report:
   flips: {relationship: [Husband, Wife]}
