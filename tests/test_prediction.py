@@ -109,6 +109,14 @@ def test_cells_and_header_stay_as_written(run, tmp_path):
     assert cells(tmp_path / "b.tsv", "\t") == written
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_line_breaks_in_cells_stay_as_written(run, tmp_path, line_end):
+    lines = ["note,job,income", *(f'"a{inside}b",clerk,50' for inside in ("\r\n", "\n", "\r"))]
+    (table := tmp_path / "rows.csv").write_bytes(line_end.join(lines).encode())
+    assert run(table, tmp_path / "out.csv") == 0
+    assert [row[0] for row in cells(tmp_path / "out.csv")] == ["note", "a\r\nb", "a\nb", "a\rb"]
+
+
 def test_every_format_gives_the_same_scores(model, run, tmp_path):
     rows = people(20, 1)[["job", "income"]]
     rows.to_excel(tmp_path / "rows.xlsx", index=False)

@@ -34,6 +34,7 @@ _READS_BLOCKS = hasattr(pd.options.mode, "max_threads")
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
 #: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
+_LINE = re.compile(rb"[^\r\n]+\r?\n?|\r\n?|\n")
 
 
 class _Text(NamedTuple):
@@ -44,17 +45,19 @@ class _Text(NamedTuple):
     file: Path | None = None
 
     def lines(self) -> Iterator[str]:
-        start = self.start
-        while start < len(self.content):
-            end = self.content.find(b"\n", start) + 1 or len(self.content)
-            yield self.content[start:end].decode()
-            start = end
+        return (line[0].decode() for line in _LINE.finditer(self.content, self.start))
+
+    def _blocks(self, overlap: int = 0) -> Iterator[np.ndarray]:
+        """Blocks that fit the cache, in which NumPy is several times faster than `bytes.count` or a pattern."""
+        codes = np.frombuffer(self.content, dtype=np.uint8)[self.start :]
+        return (codes[at : at + 2**18 + overlap] for at in range(0, len(codes), 2**18))
 
     def count(self, character: str) -> int:
-        """In blocks that fit the cache, which is several times faster than `bytes.count`."""
-        codes = np.frombuffer(self.content, dtype=np.uint8)[self.start :]
-        blocks = (codes[at : at + 2**18] for at in range(0, len(codes), 2**18))
-        return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+        return sum(int(np.count_nonzero(block == ord(character))) for block in self._blocks())
+
+    def holds_lone_return(self) -> bool:
+        lone = ((block[:-1] == ord("\r")) & (block[1:] != ord("\n")) for block in self._blocks(overlap=1))
+        return self.holds("\r") and any(map(np.any, lone))
 
     def holds(self, text: str) -> bool:
         return self.content.find(text.encode(), self.start) >= 0
@@ -65,9 +68,20 @@ def _load(path: Path, encoding: str) -> _Text:
     if codecs.lookup(encoding).name == "utf-8" and path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if content.find(b"\0") < 0 and not re.search(b"\r[^\n]", content[:_LARGE_FILE_BYTES]):
+        if content.find(b"\0") < 0:
             return _Text(content, len(codecs.BOM_UTF8) * (content[:3] == codecs.BOM_UTF8), path)
-    return _Text(path.read_text(encoding).removeprefix("\ufeff").replace("\0", "").encode())
+    return _Text(path.read_bytes().decode(encoding).removeprefix("\ufeff").replace("\0", "").encode())
+
+
+def _end_rows_with_line_feeds(body: _Text, separator: str) -> _Text:
+    """pandas can shift cells after a row that ends in a lone carriage return. One in quotes is part of its cell."""
+    if not body.holds_lone_return():
+        return body
+    quoted_cell = f'((?<![^{separator}\r\n]) *"[^"]*(?:""[^"]*)*")'.encode()
+    content = body.content[body.start :]
+    parts = re.split(quoted_cell, content) if body.holds('"') else [content]
+    parts[::2] = [unquoted.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for unquoted in parts[::2]]
+    return _Text(b"".join(parts))
 
 
 def _records(lines: Iterator[str], separator: str) -> "csv.Reader":  # type: ignore[name-defined]
@@ -138,7 +152,9 @@ def _parse(body: _Text, header: Candidate, path: Path, **options: Any) -> pd.Dat
             del frame
         return read(source if isinstance(source, Path) else io.BytesIO(source), low_memory=False)
 
-    first_row: list[str] = next(filter(None, _records(body.lines(), separator)), [])
+    # Like pandas, look past lines of spaces.
+    rows = (cells for cells in _records(body.lines(), separator) if len(cells) > 1 or "".join(cells).strip())
+    first_row: list[str] = next(rows, [])
     # pandas refuses a long row, except that a long first row silently becomes an index.
     if len(first_row) <= width:
         with suppress(pd.errors.ParserError):
@@ -179,13 +195,13 @@ def read_delimited(
 
 def _read(text: _Text, path: Path, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
     top = list(islice(text.lines(), SEARCHED_LINES))
-    require_size(text.count("\n") - len(top), 0, path)
     header = choose_header(_candidates(top), columns, path)
-    require_size(0, len(header.cells), path)
     above = top[: header.end]
     # pandas skips records, not lines, and a quote that a line leaves open would make the two differ.
-    skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n?|(?:"[^"\r]*"|[,;\t|])*\r?\n?', line) for line in above)
+    skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n|(?:"[^"\r]*"|[,;\t|])*\r?\n', line) for line in above)
     body = _Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
+    body = _end_rows_with_line_feeds(body, header.reading)
+    require_size(body.count("\n"), len(header.cells), path)
     try:
         sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells))
         sample = list(islice(_records(body.lines(), header.reading), sample_rows))

@@ -248,3 +248,32 @@ def test_the_route_for_large_files_reads_what_the_other_does(tmp_path, monkeypat
     small = read_table(path, ["sex", "hired"], as_text=as_text)
     monkeypatch.setattr(delimited, "_LARGE_FILE_BYTES", 10)
     pd.testing.assert_frame_equal(read_table(path, ["sex", "hired"], as_text=as_text), small)
+
+
+@pytest.fixture(params=["small", "large"])
+def either_route(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(delimited, "_LARGE_FILE_BYTES", 10)
+
+
+@pytest.mark.usefixtures("either_route")
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("inside", ["\n", "\r\n", "\r"])
+def test_a_quoted_line_break_stays_as_written(read, inside, line_end, as_text):
+    lines = ["Title", f'"my{inside}note",sex,hired', '5" nail,Male,no', f'"a ""b""{inside}c",Female,yes', ""]
+    frame = read(line_end.join(lines), as_text=as_text)
+    assert frame[f"my{inside}note"].tolist() == ['5" nail', f'a "b"{inside}c']
+    assert frame["hired"].tolist() == ["no", "yes"]
+
+
+def test_old_mac_line_ends_far_down_a_large_file_shift_no_cell(read):
+    frame = read("a,b,c\n" + "1,2,3\n" * BLOCK_ROWS + "4,5,6\r\r,7,8\r 9,10,11\r", ["a"], as_text=True)
+    assert frame[BLOCK_ROWS:].to_numpy().tolist() == [["4", "5", "6"], ["", "7", "8"], [" 9", "10", "11"]]
+
+
+@pytest.mark.usefixtures("either_route")
+def test_a_line_of_spaces_below_the_header_shifts_no_column(read):
+    assert_expected(read(CLEAN.replace("\n", ",\n").replace("hired,", "hired\n  ")))
+    with pytest.raises(InputError, match="line 3: this row has 5 cells"):
+        read(CLEAN.replace("34,", "  \n34,1,"))
