@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_fair.adversaries.stopwatch import timed
 from lightning_fair.derivatives import Objective, open_objective
 from lightning_fair.errors import InputError
-from lightning_fair.networks.logits import RowLoss
+from lightning_fair.networks.logits import RowLoss, as_ids
 from lightning_fair.regions import Basis, Region
 from lightning_fair.specs import Describable
 from lightning_fair.trust_region.ball import project, radius_column
@@ -80,7 +80,7 @@ def perturb(
     if isinstance(adversary, type):
         raise InputError(f"adversary must be an object such as {adversary.__name__}(), not the class.")
     source = adversary.derivative_source(network)
-    with timed(), open_objective(network, x, y.long(), basis_for(region, x), loss, source) as objective:
+    with timed(), open_objective(network, x, as_ids(y), basis_for(region, x), loss, source) as objective:
         radii = radius_column(radius, objective.x)
         z = adversary.attack(objective, radii)
         return objective.moved(z if adversary.stays_in_ball else project(z.detach(), radii))

@@ -18,6 +18,7 @@ from lightning_fair.derivatives.sources import uncompiled
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import (
     RowLoss,
+    as_ids,
     class_count,
     logits_of,
     one_logit,
@@ -54,7 +55,7 @@ def withstands_attack(
 
     With two classes, class 1 is chosen where the logit exceeds `threshold`: one value, or one per row.
     """
-    with open_objective(network, x.detach(), y.long(), basis_for(region, x), source="autodiff") as objective:
+    with open_objective(network, x.detach(), as_ids(y), basis_for(region, x), source="autodiff") as objective:
         network, x, y, basis = objective.network, objective.x, objective.y, objective.basis
         if isinstance(network, Stack):
             # Dropping the rows that have fallen would hand the rest to the wrong members.

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from lightning_fair.callbacks.run_folder import LastCheckpoint, RunLogger
 from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config.messages import short_message
 from lightning_fair.config.stored import checkpoint_named_in, stored_config
-from lightning_fair.errors import InputError
+from lightning_fair.errors import InputError, listed
 from lightning_fair.module import RobustModule
 
 DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
@@ -90,7 +91,7 @@ class Run(_Settings):
         if self.verb != "fit" and not self.config.ckpt_path:
             raise InputError(f"{self.verb} needs a trained model: pass --ckpt_path RUN/checkpoints/last.ckpt.")
         self.settings = _settled(self.parser, self.config)
-        self.config_init = self.parser.instantiate_classes(self.config)
+        self.config_init = self.parser.instantiate(self.config)
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         self.model.run_config = self.settings
         # What Lightning sends to the loggers as the run's hyperparameters.
@@ -103,7 +104,7 @@ class Run(_Settings):
         self.trainer = self._make_trainer(dict(self.config_init.trainer.items()))
 
     def _make_trainer(self, options: dict[str, Any]) -> Trainer:
-        callbacks, loggers = (_listed(options.pop(name)) for name in ("callbacks", "logger"))
+        callbacks, loggers = (_as_list(options.pop(name)) for name in ("callbacks", "logger"))
         defaults = {
             ProgressBar: RunProgress(),
             OneThreadIfSmall: OneThreadIfSmall(),
@@ -135,8 +136,14 @@ class Run(_Settings):
                     f"This run has finished its {len(self.model.history)} epochs. Raise --trainer.max_epochs to go "
                     "on, or use validate for its report."
                 )
-        except Exception:
+        except Exception as error:
             self._logger.remove_if_unused()
+            # Lightning gives this mistake no type of its own.
+            if unlogged := re.match("Early stopping conditioned on metric `(.*?)` which", str(error)):
+                nearest = get_close_matches(unlogged[1], self.trainer.callback_metrics, cutoff=0)
+                raise InputError(
+                    f"EarlyStopping monitors {unlogged[1]!r}, which is not logged. The nearest are {listed(nearest)}."
+                ) from error
             raise
         return result
 
@@ -172,8 +179,8 @@ def _settled(parser: LightningArgumentParser, config: Any) -> dict[str, Any]:
     data = config.data.get("init_args", {})
     if "seed" in data and data["seed"] is None and not isinstance(config.seed_everything, bool):
         data["seed"] = config.seed_everything
-    return json.loads(parser.dump(config, format="json", skip_none=False))
+    return json.loads(parser.dump(config, format="json", skip_unset=False))
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value] * (value is not None)

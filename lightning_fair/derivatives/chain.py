@@ -41,6 +41,8 @@ class ChainObjective(Objective):
         first, last = layers[0], layers[-1]
         if x.shape[1] != first.weight.shape[-2]:
             raise InputError(f"The network takes {first.weight.shape[-2]} inputs, but rows have {x.shape[1]}.")
+        if x.dtype != first.weight.dtype and x.is_floating_point():
+            raise InputError(f"The rows are {x.dtype} and the network's weights {first.weight.dtype}. Convert one.")
         classes = last.weight.shape[-1]
         require_labels(y, x.shape[0], max(classes, 2))
         if classes == 2:

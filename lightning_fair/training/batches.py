@@ -20,7 +20,7 @@ def only_loader(loaders: Any) -> Any:
 
 
 def require_batch(batch: Batch) -> None:
-    """Refuse what would otherwise be cut down or broadcast in silence. Values are read only on the CPU."""
+    """Refuse what would otherwise be broadcast in silence."""
     if isinstance(batch, Tensor | Mapping) or len(batch) not in (3, 4):
         raise InputError("A batch must be (x, y, group), or (x, y, group, weight).")
     rows = len(batch[0])
@@ -28,5 +28,3 @@ def require_batch(batch: Batch) -> None:
         if not isinstance(part, Tensor) or part.shape != (rows,):
             found = f"shape {list(part.shape)}" if isinstance(part, Tensor) else f"type {type(part).__name__}"
             raise InputError(f"The {name} have {found}; {rows} rows need a tensor of shape [{rows}].")
-        if name != "weights" and part.is_floating_point() and part.is_cpu and part.frac().any():
-            raise InputError(f"The {name} must be whole numbers: ids from 0.")

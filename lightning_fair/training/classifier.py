@@ -16,6 +16,7 @@ from lightning_fair.derivatives.sources import in_eval_mode
 from lightning_fair.errors import InputError, require_between
 from lightning_fair.networks import Architecture
 from lightning_fair.networks.logits import (
+    as_ids,
     class_count,
     cross_entropy,
     logits_of,
@@ -175,7 +176,7 @@ class Classifier(LightningModule):
 
     def unpack(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         """Rows, labels, groups, and the weight of each row's loss unless all are equal."""
-        x, y, group = batch[0], batch[1].long(), batch[2].long()
+        x, y, group = batch[0], as_ids(batch[1]), as_ids(batch[2], "groups")
         weight = batch[3] if len(batch) == 4 else None
         if self.layout.inputs is None:
             self.layout.inputs = math.prod(x.shape[1:])

@@ -233,6 +233,8 @@ X, Y = torch.zeros(6, 4), torch.zeros(6)
         (nn.Linear(4, 3), X, Y - 1, cross_entropy, "labels run from -1"),
         (nn.Linear(4, 1), X, Y[:, None], None, r"labels have shape \[6, 1\]"),
         (nn.Linear(5, 1), X, Y, None, "takes 5 inputs"),
+        (nn.Linear(4, 1), X.double(), Y, None, "rows are torch.float64 and the network's weights torch.float32"),
+        (nn.Linear(4, 1), X, Y + 0.9, None, "labels must be whole numbers"),
         (nn.Linear(4, 1), X.long(), Y, None, "floating point"),
         (nn.Linear(4, 1), X, Y, lambda *row: cross_entropy(*row).mean(), "one loss per row"),
     ],

@@ -200,6 +200,11 @@ def test_bad_tables_get_a_short_message_and_leave_no_run(change, cause, capsys):
     assert not list(Path().glob("lightning_logs/*"))
 
 
+def test_a_misspelt_monitor_is_answered_with_the_nearest_figures(capsys):
+    message = refusal(capsys, "fit", "--trainer.callbacks=EarlyStopping", "--trainer.callbacks.monitor=val_loss")
+    assert "'val_loss', which is not logged. The nearest are 'val/loss'" in message
+
+
 @pytest.mark.parametrize("text", ["model: [", "just words", "- 1", "model: 3", "ckpt_path: 3"])
 def test_a_broken_config_gets_a_short_message(text, capsys):
     Path("run.yaml").write_text(text)
