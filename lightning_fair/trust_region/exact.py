@@ -24,27 +24,49 @@ def solve_exact(gradient: Tensor, hessian: Tensor, radius: Tensor | float) -> So
 
     The answer satisfies `(H + multiplier I) s = -g`, with `H + multiplier I` positive semidefinite and
     `multiplier (radius - ||s||) = 0`. At radius 0 the step is 0; no finite multiplier can then cancel a
-    gradient, so the smallest one that meets the other conditions is given.
+    gradient, so the smallest one that meets the other conditions is given. The work is done in float64, and the
+    answer has the gradient's type.
 
     Args:
         gradient: `[B, D]`.
-        hessian: `[B, D, D]`, symmetric.
+        hessian: `[B, D, D]`. `H` is its symmetric part, which is all that `s.H.s` depends on.
         radius: One value, or one per row.
 
     Returns:
         `step [B, D]` and `multiplier [B]`.
     """
-    if gradient.ndim != 2 or hessian.shape != (*gradient.shape, gradient.shape[1]):
+    require_gradient(gradient)
+    _require_tensor("Hessian", hessian)
+    if hessian.shape != (*gradient.shape, gradient.shape[1]):
         shapes = f"{list(gradient.shape)} and {list(hessian.shape)}"
         raise InputError(f"The gradient must be [B, D] and the Hessian [B, D, D], not {shapes}.")
     if not all(part.sum().isfinite() or part.isfinite().all() for part in (gradient, hessian)):
         raise InputError("The gradient or the Hessian holds a non-finite value (NaN or infinity).")
-    return solve_in_eigenbasis(gradient, hessian, radius_column(radius, gradient))
+    # The gradient over the radius can leave the range of float32 while the step lies well within it.
+    wide, hessian = gradient.double(), hessian.double()
+    step, multiplier = solve_in_eigenbasis(wide, hessian.lerp(hessian.mT, 0.5), radius_column(radius, wide))
+    return Solution(step.to(gradient.dtype), multiplier.to(gradient.dtype))
+
+
+def require_gradient(gradient: Tensor) -> None:
+    _require_tensor("gradient", gradient)
+    if gradient.ndim != 2 or not gradient.shape[1]:
+        raise InputError(f"The gradient must be [B, D] with D at least 1, not {list(gradient.shape)}.")
+    if not gradient.is_floating_point():
+        raise InputError(f"The gradient must be floating point, not {gradient.dtype}.")
+
+
+def _require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise InputError(f"The {name} must be a tensor, not {type(value).__name__}. Convert it with torch.as_tensor.")
 
 
 @torch.no_grad()
 def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps: int | None = None) -> Solution:
-    """`solve_exact` on checked input. With `steps`, take just that many Newton steps and never look at a value."""
+    """`solve_exact` on checked, symmetric input, in its own precision or float32 if that is higher.
+
+    With `steps`, take just that many Newton steps and never look at a value.
+    """
     dtype = torch.promote_types(gradient.dtype, torch.float32)
     precision = torch.finfo(dtype)
     tiny = precision.tiny / precision.eps
@@ -54,7 +76,7 @@ def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps
     radius = radius.to(dtype).T
     eigenvalues = eigenvalues.T.contiguous()
     pull = (eigenvectors * gradient.to(dtype)[:, :, None]).sum(1).T.contiguous()
-    pull *= radius.reciprocal().nan_to_num_(posinf=0).neg_()
+    pull *= radius.reciprocal().nan_to_num_(posinf=0, neginf=0).neg_()
 
     # On a unit ball, with coefficients of at most 1, no square can overflow however the problem is scaled.
     scale = torch.maximum(pull.abs(), eigenvalues.abs()).amax(0).clamp_min_(tiny)

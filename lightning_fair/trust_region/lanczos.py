@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lightning_fair.errors import require_between
 from lightning_fair.trust_region.ball import project_in_place, radius_column, to_length
-from lightning_fair.trust_region.exact import solve_in_eigenbasis
+from lightning_fair.trust_region.exact import require_gradient, solve_in_eigenbasis
 
 # The small problem is itself only a model of the large one, so its root need not be polished.
 NEWTON_STEPS = 3
@@ -33,6 +33,7 @@ def solve_lanczos(
     Returns:
         The step, `[B, D]`.
     """
+    require_gradient(gradient)
     require_between("steps", steps, 1)
     rows, size = gradient.shape
     steps = min(steps, size)

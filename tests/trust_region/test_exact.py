@@ -10,6 +10,8 @@ from scipy.optimize._trustregion_exact import IterativeSubproblem
 
 from lightning_fair.errors import InputError
 from lightning_fair.trust_region import solve_exact
+from lightning_fair.trust_region.ball import radius_column
+from lightning_fair.trust_region.exact import solve_in_eigenbasis
 from tests.trust_region.problems import REGIMES, assert_optimal, easy, hard, model_value, problems
 
 both_precisions = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -18,6 +20,8 @@ both_precisions = pytest.mark.parametrize("dtype", [torch.float32, torch.float64
 def check(gradient, hessian, radius, dtype):
     gradient, hessian = gradient.to(dtype), hessian.to(dtype)
     assert_optimal(gradient, hessian, radius, solve_exact(gradient, hessian, radius))
+    # As the adversaries call it, in the precision of their rows.
+    assert_optimal(gradient, hessian, radius, solve_in_eigenbasis(gradient, hessian, radius_column(radius, gradient)))
 
 
 @both_precisions
@@ -47,6 +51,22 @@ def test_badly_scaled_problems(name, dtype):
                 check(gradient * gradient_scale, hessian * hessian_scale, radius, dtype)
 
 
+@pytest.mark.parametrize(
+    ("slope", "curvature", "radius", "length"),
+    [(1e20, 1, 1e-20, 1e-20), (1, 1, 1e-40, 1e-40), (1e-30, 0, 1e20, 1e20), (1e-10, 1, 1e38, 1e-10), (1, 1, 1e39, 1)],
+)
+def test_the_gradient_over_the_radius_may_lie_outside_float32(slope, curvature, radius, length):
+    direction = torch.tensor([[0.6, 0, -0.8]])
+    step = solve_exact(direction * slope, torch.eye(3)[None] * curvature, radius).step
+    torch.testing.assert_close(step.double() / length, -direction.double(), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_both_triangles_of_the_hessian_count(size):
+    gradient, hessian = problems(easy, size)
+    assert_optimal(gradient, hessian, 1.0, solve_exact(gradient, hessian + hessian.triu() - hessian.tril(), 1.0))
+
+
 @both_precisions
 def test_each_row_has_its_own_radius(dtype):
     check(*problems(easy, 4), torch.logspace(-3, 3, 12), dtype)
@@ -59,6 +79,11 @@ def test_radius_zero_gives_no_step_and_spares_other_rows(name):
     assert not step[::2].any()
     torch.testing.assert_close(multiplier[::2], (-torch.linalg.eigvalsh(hessian[::2])[:, 0]).clamp_min(0))
     torch.testing.assert_close(step[1::2], solve_exact(gradient, hessian, 1).step[1::2])
+
+
+def test_minus_zero_is_a_radius_of_zero():
+    gradient, hessian = problems(easy, 4)
+    assert all(map(torch.equal, solve_exact(gradient, hessian, -0.0), solve_exact(gradient, hessian, 0.0)))
 
 
 def test_an_empty_batch():
@@ -88,7 +113,7 @@ def test_inputs_are_not_changed(rows, size):
     assert all(map(torch.equal, inputs, copies))
 
 
-def test_bfloat16_and_autocast_are_solved_in_float32():
+def test_bfloat16_and_autocast_lose_no_digits_on_the_way():
     gradient, hessian = (part.bfloat16() for part in problems(easy, 4))
     with torch.autocast("cpu", torch.bfloat16):
         step = solve_exact(gradient, hessian, 1.0).step
@@ -114,6 +139,9 @@ def test_any_problem_is_solved(data, size, radius, dtype):
         (torch.ones(3), torch.ones(3, 3), 1.0, "gradient"),
         (torch.ones(2, 3), torch.full((2, 3, 3), math.inf), 1.0, "non-finite"),
         (torch.ones(2, 3, dtype=torch.long), torch.ones(2, 3, 3), 0.5, "floating point"),
+        (torch.ones(2, 0), torch.ones(2, 0, 0), 1.0, "D at least 1"),
+        (np.ones((2, 3)), torch.ones(2, 3, 3), 1.0, "gradient must be a tensor"),
+        (torch.ones(2, 3), np.ones((2, 3, 3)), 1.0, "Hessian must be a tensor"),
     ],
 )
 def test_bad_input_names_its_cause(gradient, hessian, radius, cause):

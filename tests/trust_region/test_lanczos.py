@@ -94,3 +94,8 @@ def test_an_empty_batch_and_no_steps():
     assert solve_lanczos(torch.zeros(0, 3), torch.neg, 1.0).shape == (0, 3)
     with pytest.raises(InputError, match="steps must be"):
         solve_lanczos(torch.ones(2, 3), torch.neg, 1.0, steps=0)
+
+
+def test_a_gradient_with_no_batch_axis_is_named():
+    with pytest.raises(InputError, match=r"gradient must be \[B, D\]"):
+        solve_lanczos(torch.ones(3), torch.neg, 1.0)
