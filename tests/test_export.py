@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,22 +28,20 @@ RESPELLED = [
     *["007", "+7.00", "70", "-.250", "0.25", "-0.0", "co", "a", "İZMIR", "\ufeffOrléans", " N/A ", "?", "?.", "Oslo"],
 ]
 
-#: Feeds each model as its metadata says, whole, one row and no rows, with nothing but onnxruntime and NumPy.
+#: Feeds a model as its metadata says, whole, one row and no rows, with nothing but onnxruntime and NumPy.
 CONSUMER = """
 import json, sys
 import numpy as np, onnxruntime
 
-columns, answers = json.load(sys.stdin), {}
-for path in sys.argv[1:]:
-    session = onnxruntime.InferenceSession(path)
-    feed = {
-        one["name"]: np.array(columns[one["name"]], float) if one["type"] == "float64"
-        else np.array(["" if cell is None else str(cell) for cell in columns[one["name"]]], object)
-        for one in json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
-    }
-    names = [output.name for output in session.get_outputs()]
-    runs = [session.run(None, {name: cells[:rows] for name, cells in feed.items()}) for rows in (None, 1, 0)]
-    answers[path] = [{name: values.tolist() for name, values in zip(names, run)} for run in runs]
+columns, session = json.load(sys.stdin), onnxruntime.InferenceSession(sys.argv[1])
+feed = {
+    one["name"]: np.array(columns[one["name"]], float) if one["type"] == "float64"
+    else np.array(["" if cell is None else str(cell) for cell in columns[one["name"]]], object)
+    for one in json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+}
+names = [output.name for output in session.get_outputs()]
+runs = [session.run(None, {name: cells[:rows] for name, cells in feed.items()}) for rows in (None, 1, 0)]
+answers = [{name: values.tolist() for name, values in zip(names, run)} for run in runs]
 assert not {"torch", "lightning_fair", "pandas", "onnx"} & sys.modules.keys()
 json.dump(answers, sys.stdout)
 """
@@ -76,10 +75,10 @@ def new_rows():
 
 
 class Own(nn.Module):
-    def __init__(self):
+    def __init__(self, norm):
         super().__init__()
         width = 2 + len(TOWNS) + 1
-        self.layers = nn.Sequential(nn.Linear(width, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(), nn.Linear(8, 2))
+        self.layers = nn.Sequential(nn.Linear(width, 8), norm(8), nn.GELU(), nn.Dropout(), nn.Linear(8, 2))
 
     def forward(self, x):
         return self.layers(x)
@@ -120,35 +119,39 @@ CASES = {
     "embedded_per_group": lambda: fit(
         EmbeddedMLP([8], dropout=0.2), sensitive=["sex", "age"], thresholds="per_group", cuts={"age": [23, 26]}
     ),
-    "own_module": lambda: fit(Own()).train(),
+    "own_module": lambda: fit(Own(nn.LayerNorm)).train(),
+    "own_module_with_batch_norm": lambda: fit(Own(nn.BatchNorm1d)).train(),
 }
 
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    """Each case's model, file, and answers from a process of its own."""
-    folder = tmp_path_factory.mktemp("exported")
-    models = {name: make() for name, make in CASES.items()}
-    paths = {name: folder / f"{name}.onnx" for name in CASES}
-    for name, model in models.items():
-        if name == "embedded_per_group":
+    """Gives a case's model, file and answers. Each is made on demand, so that no case can fail another's tests."""
+
+    @cache
+    def export(case):
+        model, path = CASES[case](), tmp_path_factory.mktemp("exported") / "model.onnx"
+        if case == "embedded_per_group":
             model.trainer.save_checkpoint(checkpoint := tmp_path_factory.mktemp("run") / "last.ckpt")
-            assert main(["export", f"--ckpt_path={checkpoint}", f"--output={paths[name]}"]) == 0
+            assert main(["export", f"--ckpt_path={checkpoint}", f"--output={path}"]) == 0
         else:
-            export_onnx(model, paths[name])
-    assert set(folder.iterdir()) == set(paths.values())
-    columns = new_rows().to_json(orient="columns", double_precision=15)
-    columns = json.dumps({name: list(cells.values()) for name, cells in json.loads(columns).items()})
-    consumer = subprocess.run(
-        [sys.executable, "-c", CONSUMER, *paths.values()], input=columns.encode(), stdout=subprocess.PIPE, check=True
-    )
-    answers = json.loads(consumer.stdout)
-    return {name: (models[name], paths[name], answers[str(paths[name])]) for name in CASES}
+            export_onnx(model, path)
+        assert list(path.parent.iterdir()) == [path]
+        return model, path, consume(path, new_rows())
+
+    return export
+
+
+def consume(path, rows):
+    """The answers of `CONSUMER`, from a process of its own."""
+    columns = json.dumps(rows.to_dict("list")).encode()
+    consumer = subprocess.run([sys.executable, "-c", CONSUMER, path], input=columns, stdout=subprocess.PIPE, check=True)
+    return json.loads(consumer.stdout)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_onnxruntime_alone_gives_the_answers_of_predict(exported, case):
-    model, _, (whole, one_row, no_rows) = exported[case]
+    model, _, (whole, one_row, no_rows) = exported(case)
     expected = predict(model, new_rows())
     assert expected.prediction.nunique() == len(model.schema.label.classes)
     assert whole["prediction"] == expected.prediction.tolist()
@@ -160,7 +163,7 @@ def test_onnxruntime_alone_gives_the_answers_of_predict(exported, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_file_holds_no_paths(exported, case):
-    content = exported[case][1].read_bytes()
+    content = exported(case)[1].read_bytes()
     for trace in (str(Path(__file__).parent), sys.prefix, "site-packages", '.py"', "stack_trace"):
         assert trace.encode() not in content
 
@@ -171,7 +174,7 @@ def metadata(path):
 
 
 def test_the_metadata_gives_the_decision_rule(exported):
-    _, path, (whole, *_) = exported["embedded_per_group"]
+    _, path, (whole, *_) = exported("embedded_per_group")
     described, rows = metadata(path), new_rows()
     assert [one["name"] for one in described["inputs"]] == ["income (€)", "town", "x", "sex", "age"]
     assert described["classes"] == ["No", "Yes"]
@@ -181,15 +184,18 @@ def test_the_metadata_gives_the_decision_rule(exported):
 
 
 def test_float64_is_kept_where_onnxruntime_has_the_operators(exported):
-    model, path, (whole, *_) = exported["affine_float64_shared_threshold"]
+    model, path, (whole, *_) = exported("affine_float64_shared_threshold")
     assert metadata(path)["precision"] == "float64"
     np.testing.assert_allclose(whole["score"], predict(model, new_rows()).score, atol=1e-12)
-    assert exported["softplus_float64_sensitive_features"][0].dtype == torch.float64
-    assert exported["own_module"][0].training
+
+
+def test_the_model_is_left_unchanged(exported):
+    assert exported("softplus_float64_sensitive_features")[0].dtype == torch.float64
+    assert exported("own_module")[0].training
 
 
 def test_an_infinite_number_gets_no_decision(exported):
-    session = onnxruntime.InferenceSession(exported["resnet_three_classes"][1])
+    session = onnxruntime.InferenceSession(exported("resnet_three_classes")[1])
     feed = {"income (€)": np.array([1e10, np.inf]), "town": np.array(["7", "7"], object), "x": np.zeros(2)}
     score, prediction, _ = session.run(None, feed)
     assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, True]
