@@ -308,3 +308,34 @@ def test_help_loads_no_heavy_library():
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "--devices" in shown
     assert shown.endswith("set()\n")
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("source", ["frame", "rows.csv", "rows.xlsx", "rows.parquet", "folder"])
+def test_a_table_with_no_rows_gives_the_header_and_the_new_columns(model, tmp_path, source, output):
+    rows = people(1)[["sex", "job", "income"]].head(0)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    rows.to_excel(tmp_path / "rows.xlsx", index=False)
+    (tmp_path / "folder").mkdir()
+    for name in ("rows.parquet", "folder/a.parquet", "folder/b.parquet"):
+        rows.to_parquet(tmp_path / name)
+    table = rows if source == "frame" else tmp_path / source
+    assert predict_file(model, table, tmp_path / output) == 0
+    written = (pd.read_csv if output == "out.csv" else pd.read_parquet)(tmp_path / output)
+    for scored in (written, predict(model, table)):
+        assert (list(scored), len(scored)) == (["sex", "job", "income", "score", "prediction"], 0)
+
+
+def test_a_table_with_no_rows_still_needs_the_input_columns(model, tmp_path):
+    people(0)[["income"]].to_csv(tmp_path / "rows.csv", index=False)
+    people(0)[["income"]].to_parquet(tmp_path / "rows.parquet")
+    for name in ("rows.csv", "rows.parquet"):
+        with pytest.raises(InputError, match="no column 'job'"):
+            predict(model, tmp_path / name)
+
+
+def test_parquet_output_has_the_same_types_with_and_without_rows(model, tmp_path):
+    for name, text in [("some", "job,income\nclerk,50\n"), ("none", "job,income\n")]:
+        (tmp_path / "rows.csv").write_text(text)
+        predict_file(model, tmp_path / "rows.csv", tmp_path / f"{name}.parquet")
+    assert pq.read_schema(tmp_path / "none.parquet") == pq.read_schema(tmp_path / "some.parquet")

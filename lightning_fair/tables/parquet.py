@@ -77,10 +77,12 @@ def read_batches(
         source: The folder or file.
         columns: Columns that every file must have. They get exactly this spelling.
         only_named: Read no other columns, which is much faster.
-        as_text: Keep each column's own type, so that it can be written back unchanged.
+        as_text: Keep each column's own type, so that it can be written back unchanged. A table with no
+            rows then gives one empty batch, where otherwise it is an error.
     """
     wanted, start = set(map(normalise, columns)), 0
-    for path in parquet_files(source):
+    files = parquet_files(source)
+    for path in files:
         partition = _partition_values(path, Path(source).expanduser())
         origin = (path.name, start)
         with _opened(path) as file:
@@ -90,7 +92,11 @@ def read_batches(
             name_columns(pd.DataFrame(columns=list(dict.fromkeys([*names, *partition]))), columns, path)
             kept = [name for name in names if normalise(name) in wanted] if only_named else None
             rows = min(_BATCH_ROWS, _BATCH_CELLS // max(len(names), 1))
-            for batch in file.iter_batches(batch_size=rows, columns=kept or None, use_threads=False):
+            if as_text and path == files[-1] and not start + file.metadata.num_rows:
+                batches = [file.read(columns=kept or None)]
+            else:
+                batches = file.iter_batches(batch_size=rows, columns=kept or None, use_threads=False)
+            for batch in batches:
                 frame = _to_frame(batch, as_text)
                 for name in partition:
                     if name not in names:
@@ -99,5 +105,5 @@ def read_batches(
                 frame.attrs[ORIGIN] = origin
                 start += len(frame)
                 yield name_columns(frame, columns, path, keep_copies=as_text)
-    if not start:
+    if not (start or as_text):
         raise InputError(f"{source} has no rows.")

@@ -38,7 +38,7 @@ def read_table(
         decimal: "." or ",", for a table whose own numbers do not show which marks decimals.
         sheet: The sheet of a workbook, if several have the columns.
         as_text: Keep every row and column, and each cell as the source has it, so that 007 stays 007. Cells
-            of a text file are then all strings; other sources keep their own types.
+            of a text file are then all strings; other sources keep their own types. The table may have no rows.
     """
     require_choice("decimal mark", decimal, (None, ".", ","))
     columns = [columns] if isinstance(columns, str) else list(columns)
@@ -56,8 +56,8 @@ def read_table(
         frame.attrs["header"] = header
     else:
         frame = drop_empty(frame).reset_index(drop=True)
-    if frame.empty:
-        raise InputError(f"There are no rows below the header of {origin}.")
+        if frame.empty:
+            raise InputError(f"There are no rows below the header of {origin}.")
     if isinstance(origin, Path):
         refuse_totals(frame, origin)
         frame.attrs[ORIGIN] = (origin.name, 0)

@@ -53,7 +53,9 @@ def drop_empty(frame: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_totals(frame: pd.DataFrame, source: object) -> None:
     """A spreadsheet's last row of sums would otherwise be read as one more person."""
-    for index, cell in enumerate(frame.iloc[-1].tolist()):
+    if drop_empty(frame.tail(1)).empty:
+        frame = drop_empty(frame)
+    for index, cell in enumerate(frame.iloc[-1].tolist() if len(frame) else []):
         says_total = isinstance(cell, str) and normalise(cell).rstrip(":") in _TOTALS
         if says_total and (frame.iloc[:, index] == cell).sum() == 1:
             raise InputError(f"The last row of {source} says {cell!r}, so it holds totals. Remove it.")

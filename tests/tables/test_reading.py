@@ -277,3 +277,16 @@ def test_a_line_of_spaces_below_the_header_shifts_no_column(read):
     assert_expected(read(CLEAN.replace("\n", ",\n").replace("hired,", "hired\n  ")))
     with pytest.raises(InputError, match="line 3: this row has 5 cells"):
         read(CLEAN.replace("34,", "  \n34,1,"))
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_totals_are_refused_above_empty_rows(read, as_text):
+    with pytest.raises(InputError, match="totals"):
+        read(CLEAN + "Total,5261.75,,\n,,,\n,,,\n", as_text=as_text)
+
+
+@pytest.mark.usefixtures("either_route")
+@pytest.mark.parametrize("below", ["", "\n", "\r\n\r\n", "\n  \n"])
+def test_original_text_may_have_no_rows(read, below):
+    frame = read("age,sex,hired" + below, as_text=True)
+    assert (list(frame), len(frame)) == (["age", "sex", "hired"], 0)
