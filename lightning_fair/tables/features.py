@@ -31,12 +31,21 @@ _IDENTIFIER_NAME = re.compile(
     r"|^(?i:(?:row|case|account|customer|client|employee|patient|record|serial|phone)[\W_]?(?:number|num|no))$"
 )
 _NO_NAME = re.compile(r"(?:unnamed: [0-9]+)?")
-_DATE = (
-    r"(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4})"
-    r"(?:[T ][0-9]{1,2}:.*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_DAYS = [
+    r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}",
+    # The month may be a word of any language here, as the numbers around it leave little doubt.
+    r"[0-9]{1,2}(?:[-/. ]|\. )(?:[0-9]{1,2}|[A-Za-zÀ-ž]{3,9})(?:[-/. ]|[.,] )[0-9]{2,4}",
+    rf"[0-9]{{1,2}}{_MONTH}[0-9]{{2,4}}",
+    rf"{_MONTH} [0-9]{{1,2}}(?:st|nd|rd|th)?,? [0-9]{{4}}",
+]
+#: A day, with or without a weekday before it and a time after it.
+_DATE = rf"(?:[A-Za-z]{{3,10}}, )?(?:{'|'.join(_DAYS)})(?:(?:[T :]|, )[0-9]{{1,2}}:.*)?"
+#: A number with a unit, an accountant's negative such as (12.50) or 12.50-, or a spreadsheet's error. Each shows
+#: that the column is meant to be numeric. A grade of 2- or an age band of 65- does not.
+_SPOILT_NUMBER = (
+    r"-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[%$€£¥]|\([$€£¥]?[0-9][0-9., ]*\)|[0-9][0-9., ]{2,}-|#[A-Z/0]+[!?]"
 )
-#: A number with a unit, or a spreadsheet's error. Both show that the column is meant to be numeric.
-_SPOILT_NUMBER = r"-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[%$€£¥]|#[A-Z/0]+[!?]"
 _HOLDS_DATES = "holds dates; to use them, give a number such as an age in days"
 _NUMBER_ADVICE = "Correct the cell or empty it, or list the column in `categorical` or `exclude`."
 

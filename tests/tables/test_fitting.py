@@ -114,7 +114,11 @@ def test_one_spoilt_cell_is_an_error_with_column_row_and_value(numbers, cell):
 
 
 @pytest.mark.parametrize(
-    "values", [np.where(np.arange(ROWS) % 4, "#DIV/0!", INCOME.astype(str)), [f"${pay}" for pay in INCOME]]
+    "values",
+    [
+        np.where(np.arange(ROWS) % 4, "#DIV/0!", INCOME.astype(str)),
+        *([style.format(pay) for pay in INCOME] for style in ["${}", "({:,})", "(${})", "{}-"]),
+    ],
 )
 def test_a_column_of_mostly_spoilt_numbers_is_an_error_too(values):
     with pytest.raises(InputError, match="is not a number"):
@@ -140,6 +144,25 @@ def test_columns_that_are_left_out_say_why(name, values, reason):
     assert reason in fit_one(values, name)
 
 
+@pytest.mark.parametrize(
+    "date",
+    [
+        "Jan {}, 2024",
+        "January {}th 2024",
+        "{}JAN2024",
+        "{}JAN2024:09:30:00",
+        "{} Jan. 2024",
+        "{}. März 2024",
+        "{}. 1. 2024",
+        "Monday, {} January 2024",
+        "Monday, January {}, 2024",
+        "1/{}/2024, 9:30 AM",
+    ],
+)
+def test_dates_in_words_do_not_become_categories(date):
+    assert "dates" in fit_one([date.format(row % 25 + 4) for row in range(ROWS)])
+
+
 def test_measurements_are_not_taken_for_identifiers_and_a_named_column_is_kept():
     assert isinstance(fit_one(np.sort(RNG.choice(10**6, ROWS, replace=False)), "paid"), NumericColumn)
     assert isinstance(fit_one(range(ROWS), "id", names=["id"]), NumericColumn)
@@ -151,6 +174,8 @@ def test_measurements_are_not_taken_for_identifiers_and_a_named_column_is_kept()
     ("name", "values", "options", "categories"),
     [
         ("children", ["0", "1", "2", "3+"], {}, ("0", "1", "2", "3+")),
+        ("grade", ["1", "2", "2-", "3"], {}, ("1", "2", "3", "2-")),
+        ("month", ["Jan", "May"], {}, ("Jan", "May")),
         ("owner", [0, 1], {}, ("0", "1")),
         ("owner", [True, False], {}, ("False", "True")),
         ("zip", ["02139", "10001"], {}, ("02139", "10001")),
