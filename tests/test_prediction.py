@@ -339,3 +339,12 @@ def test_parquet_output_has_the_same_types_with_and_without_rows(model, tmp_path
         (tmp_path / "rows.csv").write_text(text)
         predict_file(model, tmp_path / "rows.csv", tmp_path / f"{name}.parquet")
     assert pq.read_schema(tmp_path / "none.parquet") == pq.read_schema(tmp_path / "some.parquet")
+
+
+@pytest.mark.filterwarnings("error:Rows scored without")
+def test_an_input_column_with_no_value_at_all_is_named(model):
+    rows = people(30).assign(income="")
+    with pytest.warns(UserWarning, match="without 'income', as that column is empty: 30"):
+        predict(model, rows)
+    predict(model, rows.head(2))
+    predict(model, rows.assign(income=["50"] + [""] * 29))

@@ -16,6 +16,8 @@ from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, Schema,
 
 #: Inputs are expanded this many rows at a time, as one-hot columns and embeddings are far wider than the table.
 _CHUNK_ROWS = 4096
+#: So many rows with no value in a column point to a failed export. Fewer can be ordinary gaps.
+_SUSPECT_GAPS = 20
 
 
 def require_free_names(added: Iterable[str], taken: Iterable[object]) -> None:
@@ -62,9 +64,13 @@ def _unusable_cells(schema: Schema, compact: NDArray[np.float32]) -> Counter[str
     for column, codes in zip(schema.features, compact.T, strict=True):
         if isinstance(column, CategoricalColumn):
             remarks[f"Rows whose {column.name!r} was rare or absent in training"] = int((codes < 0).sum())
-            nothing_known &= (codes < 0) | (codes == len(column.categories))
+            missing = codes == len(column.categories)
+            nothing_known &= (codes < 0) | missing
         else:
-            nothing_known &= np.isnan(codes)
+            missing = np.isnan(codes)
+            nothing_known &= missing
+        if len(missing) >= _SUSPECT_GAPS and missing.all():
+            remarks[f"Rows scored without {column.name!r}, as that column is empty"] = len(missing)
     remarks["Rows with no usable value in any input column, which are scored all the same"] = int(nothing_known.sum())
     return remarks
 
