@@ -11,7 +11,7 @@ from lightning_fair.constraints.merit import objective
 from lightning_fair.metrics.counts import RATES
 from lightning_fair.schema import value_key
 from lightning_fair.study.outcome import RATE_GAPS, Outcome
-from lightning_fair.study.plan import BASELINE, Plan, Trial, digest, unperturbed
+from lightning_fair.study.plan import ADVERSARY, BASELINE, RADIUS, Plan, Trial, digest, unperturbed
 
 # A mean rate that moves by less than this has not moved.
 NOTICEABLE = 0.005
@@ -28,15 +28,26 @@ class Setting:
     trials: list[Trial]
     outcomes: list[Outcome]
 
-    @property
-    def series(self) -> str:
-        """The name without the radius."""
-        values = [f"{name.rpartition('.')[2]} {value}" for name, value in self.variant.items() if value is not None]
-        return ", ".join(["No adversary" if self.is_baseline else self.adversary, *values])
+    def name_without(self, axis: str | None) -> str:
+        """What the settings along one axis of the grid have in common."""
+        shown = {name: value for name, value in self.variant.items() if value is not None and name != axis}
+        values = [f"{name.rpartition('.')[2]} {value}" for name, value in shown.items()]
+        name = ", ".join(["No adversary" if self.is_baseline else self.adversary, *values])
+        return name if self.is_baseline or axis == RADIUS else f"{name} at radius {self.radius:g}"
 
     @property
     def name(self) -> str:
-        return self.series if self.is_baseline else f"{self.series} at radius {self.radius:g}"
+        return self.name_without(None)
+
+    def position(self, axis: str) -> Any:
+        """The value on an axis, or None if the axis does not apply, as an adversary's do not to the baseline."""
+        if axis == RADIUS:
+            return None if self.is_baseline else self.radius
+        return self.variant[axis]
+
+    def has_place_on(self, axis: str) -> bool:
+        is_idle = self.is_baseline and axis.startswith((RADIUS, ADVERSARY))
+        return is_idle or type(self.position(axis)) in (int, float)
 
     @property
     def is_baseline(self) -> bool:
@@ -64,6 +75,14 @@ class Section:
         """The last split that has rows."""
         figures = self.settings[0].outcomes[0]["figures"]
         return next(split for split in ("test", "val", "train") if f"{split}/accuracy" in figures)
+
+    def positions(self, axis: str) -> set[Any]:
+        return {one.position(axis) for one in self.settings} - {None}
+
+    def numeric_axes(self) -> list[str]:
+        """The axes that have several numbers to plot against, or else the radius alone."""
+        several = [axis for axis in (RADIUS, *self.settings[0].variant) if len(self.positions(axis)) > 1]
+        return [axis for axis in several if all(one.has_place_on(axis) for one in self.settings)] or [RADIUS]
 
     def baseline_of(self, setting: Setting) -> Setting | None:
         return _baseline_among(self.settings, setting)
@@ -127,6 +146,15 @@ def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommend
         )
     scores, best = max(scored, key=lambda pair: round(pair[0].mean(), 9))
     return Recommendation(best, limits, int((scores < (0 if limits else -2)).sum()))
+
+
+def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The `(gap, accuracy)` points that no other matches on one count and beats on the other, by rising gap."""
+    best: list[tuple[float, float]] = []
+    for gap, accuracy in sorted(points, key=lambda point: (point[0], -point[1])):
+        if not best or accuracy > best[-1][1]:
+            best.append((gap, accuracy))
+    return best
 
 
 class RateChange(NamedTuple):

@@ -12,8 +12,9 @@ from lightning_fair.callbacks.evidence import boundary_of
 from lightning_fair.report import draw_boundary
 from lightning_fair.report.charts import Chart
 from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
-from lightning_fair.study.analysis import Section, Setting
+from lightning_fair.study.analysis import Section, Setting, frontier
 from lightning_fair.study.building import data_for, model_for
+from lightning_fair.study.plan import RADIUS
 
 FIGURES = {
     "accuracy": "Accuracy",
@@ -34,21 +35,23 @@ SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 BAND = (10, 90)
 MOST_SIDE_BY_SIDE = 6
 BOUNDARY_POINTS = 300
+#: Values that span this factor, as learning rates do, get a logarithmic axis.
+LOGARITHMIC_SPAN = 100
 
 
 class Charts:
-    """One section's charts, which share their colours."""
+    """Charts of one section, in which settings that differ only along `axis` share a colour."""
 
-    def __init__(self, section: Section, prefix: str) -> None:
-        self._section, self._prefix, self._count = section, prefix, 0
+    def __init__(self, section: Section, prefix: str, axis: str = RADIUS) -> None:
+        self._section, self._prefix, self._axis, self._count = section, prefix, axis, 0
         self._series: dict[str, list[Setting]] = defaultdict(list)
-        for setting in sorted(section.settings, key=lambda one: (not one.is_baseline, one.radius)):
-            self._series[setting.series].append(setting)
+        for setting in sorted(section.settings, key=lambda one: (not one.is_baseline, one.position(axis) or 0)):
+            self._series[setting.name_without(axis)].append(setting)
         colours = (INK, *PALETTE, *[GREY] * len(self._series))
         self._colours = dict(zip(self._series, colours, strict=False))
         self._splits = list(dict.fromkeys(["train", section.held_out]))
 
-    def against_radius(self) -> Iterator[Chart]:
+    def curves(self) -> Iterator[Chart]:
         for figure, title in FIGURES.items():
             for split in self._splits:
                 yield self._chart(f"{title}, {SPLIT_NAMES[split]} rows", partial(self._draw_curves, split, figure))
@@ -80,28 +83,36 @@ class Charts:
         self._count += 1
         return f"{self._prefix}-{self._count}"
 
+    def _colour(self, setting: Setting) -> str:
+        return self._colours[setting.name_without(self._axis)]
+
     def _chart(self, title: str, draw: partial[None], shown: Sequence[Setting] | None = None) -> Chart:
-        names = self._series if shown is None else [setting.series for setting in shown]
+        names = self._series if shown is None else [setting.name_without(self._axis) for setting in shown]
         legend = [(name, self._colours[name]) for name in names if self._colours[name] != GREY]
         return Chart(title, "", chart(self._next_name(), draw, (4.4, 2.5)), legend)
 
     def _draw_curves(self, split: str, figure: str, axes: Axes) -> None:
-        key = f"{split}/{figure}"
-        radii = [one.radius for one in self._section.settings if not one.is_baseline] or [0.0]
-        # With one radius there is no span for the baseline to run along.
-        span = [min(radii), max(radii)] if len(set(radii)) > 1 else [0.0, 2 * radii[0] or 1.0]
+        key, axis = f"{split}/{figure}", self._axis
+        positions = sorted(self._section.positions(axis)) or [0.0]
+        # With one value there is no span for the baseline to run along.
+        span = [positions[0], positions[-1]] if len(positions) > 1 else [0.0, 2 * positions[0] or 1.0]
         for index, (name, settings) in enumerate(self._series.items()):
-            colour, flat = self._colours[name], settings[0].is_baseline
-            xs, drawn = (span, settings * 2) if flat else ([one.radius for one in settings], settings)
+            colour, flat = self._colours[name], settings[0].position(axis) is None
+            xs, drawn = (span, settings * 2) if flat else ([one.position(axis) for one in settings], settings)
             low, high = np.array([_band(one.values(key)) for one in drawn]).T
             axes.fill_between(xs, low, high, color=colour, alpha=0.1, linewidth=3 if len(xs) == 1 else 0)
             # Exact adversaries give the same curve, and dashes let the one beneath show.
             style = "--" if flat else ("-", (0, (3, 2)), "-.")[(index - 1) % 3]
             axes.plot(xs, [one.mean(key) for one in drawn], color=colour, linestyle=style, marker="" if flat else "o")
-            for one in settings:
+            for x, one in zip(xs, settings, strict=False):
                 fallen = one.values(key)[one.values(f"{split}/collapsed") == 1]
-                axes.plot([span[0] if flat else one.radius] * len(fallen), fallen, "x", color=colour, markersize=5)
-        axes.set_xlabel("Radius")
+                axes.plot([x] * len(fallen), fallen, "x", color=colour, markersize=5)
+        if 0 < span[0] * LOGARITHMIC_SPAN <= span[1]:
+            # With limits of its own, since a figure that is undefined throughout leaves no data to take them from.
+            axes.set(xlim=(span[0] / 1.25, span[1] * 1.25), xscale="log")
+            # The default labels are mathematical text, which is not parsed here.
+            axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xlabel(axis_title(axis).capitalize())
 
     def _draw_frontier(self, gap: str, axes: Axes) -> None:
         split, sound = self._section.held_out, []
@@ -109,9 +120,9 @@ class Charts:
             point = (setting.mean(f"{split}/{gap}"), setting.mean(f"{split}/accuracy"))
             collapses = setting.mean(f"{split}/collapsed") > 0
             marker = "x" if collapses else "D" if setting.is_baseline else "o"
-            axes.plot(*point, marker, color=self._colours[setting.series], markersize=5, alpha=0.8)
+            axes.plot(*point, marker, color=self._colour(setting), markersize=5, alpha=0.8)
             sound += [point] if not collapses and np.isfinite(point).all() else []
-        best = [(x, y) for x, y in sorted(sound) if not any(u <= x and v > y for u, v in sound)]
+        best = frontier(sound)
         axes.step([x for x, _ in best], [y for _, y in best], where="post", color=GREY, linewidth=1, zorder=1)
         axes.set(xlabel=FIGURES[gap], ylabel="Accuracy")
 
@@ -119,12 +130,16 @@ class Charts:
         width, bars = 0.8 / len(shown), BARS if len(shown[0].outcomes[0]["classes"]) == 2 else WHOLE_BARS
         for index, setting in enumerate(shown):
             xs = np.arange(len(bars)) - 0.4 + width * (index + 0.5)
-            axes.bar(xs, [setting.mean(f"{split}/{gap}") for gap in bars], width, color=self._colours[setting.series])
+            axes.bar(xs, [setting.mean(f"{split}/{gap}") for gap in bars], width, color=self._colour(setting))
             axes.vlines(
                 xs, *np.array([_band(setting.values(f"{split}/{gap}")) for gap in bars]).T, color=GREY, linewidth=1
             )
         axes.set_xticks(range(len(bars)), list(bars.values()))
         axes.grid(axis="x", visible=False)
+
+
+def axis_title(axis: str) -> str:
+    return axis.rpartition(".")[2].replace("_", " ")
 
 
 def _band(values: np.ndarray) -> np.ndarray:

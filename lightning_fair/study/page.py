@@ -11,12 +11,13 @@ from lightning_fair.audit.record import plain
 from lightning_fair.files import write_text
 from lightning_fair.report.pages import render
 from lightning_fair.study.analysis import Recommendation, Section, rate_changes, recommend
-from lightning_fair.study.charts import BAND, MOST_SIDE_BY_SIDE, SPLIT_NAMES, Charts
+from lightning_fair.study.charts import BAND, MOST_SIDE_BY_SIDE, SPLIT_NAMES, Charts, axis_title
 from lightning_fair.study.outcome import Outcome
 from lightning_fair.study.plan import Plan
 from lightning_fair.study.timing import PAPER_ROUTE
 
 TABLE_FIGURES = ("accuracy", "independence", "separation", "sufficiency")
+NOT_RECOMMENDED = "No setting is recommended, since there are no validation rows to choose on. Set val_share above 0."
 
 
 def write_page(
@@ -27,6 +28,7 @@ def write_page(
     failed = [outcome for outcome in outcomes.values() if outcome["error"]]
     seeds = len({trial.labels["seed"] for trial in plan.trials})
     context = {"runs": len(plan.trials), "seeds": seeds, "failed": failed, "band": BAND, "paper_route": PAPER_ROUTE}
+    context["not_recommended"] = NOT_RECOMMENDED
     write_text(folder / "report.html", render("study.html", sections=views, timings=timings, **context))
     return views
 
@@ -42,7 +44,10 @@ def _view(folder: Path, plan: Plan, section: Section, index: int) -> dict[str, A
         "split": SPLIT_NAMES[split],
         "showcase_radius": section.showcase_radius,
         "recommended": recommended and _recommended(recommended, folder / f"recommended_{index}.yaml", split),
-        "curves": list(charts.against_radius()),
+        "curves": [
+            (axis_title(axis), list(Charts(section, f"data{index}-axis{number}", axis).curves()))
+            for number, axis in enumerate(section.numeric_axes())
+        ],
         "frontiers": list(charts.frontiers()),
         "bars": list(charts.bars()),
         "boundaries": list(charts.boundaries()),

@@ -19,7 +19,7 @@ from lightning_fair.files import PathLike
 
 MOST_RUNS = 10_000
 BASELINE = "none"
-SEED, RADIUS, ADVERSARY = "seed_everything", "model.radius", "model.adversary"
+SEED, RADIUS, ADVERSARY, BATCH_SIZE = "seed_everything", "model.radius", "model.adversary", "data.batch_size"
 SHORT_NAMES = {"seed": SEED, "radius": RADIUS, "adversary": ADVERSARY, "limit": "model.constraint.limit"}
 KEYS = ("base", "grid", "limits", "showcase_radius", "time_epochs", "wandb")
 # A seed that no one would choose, to learn from one parse whether the data follows the run's seed.
@@ -54,7 +54,8 @@ class Plan:
 
     @property
     def data_axes(self) -> list[str]:
-        return [name for name in self.axes if name == "config" or name.startswith("data.")]
+        """The axes that can change the rows, or how they are judged."""
+        return [name for name in self.axes if name == "config" or (name.startswith("data.") and name != BATCH_SIZE)]
 
     def data_set_of(self, trial: Trial) -> tuple[str, ...]:
         """The name of a run's data, and then each value of the grid that can change that data."""

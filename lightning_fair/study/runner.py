@@ -19,7 +19,7 @@ from lightning_fair.study import tracking
 from lightning_fair.study.analysis import Section, sections_of
 from lightning_fair.study.building import forget_data, show_columns
 from lightning_fair.study.outcome import Outcome
-from lightning_fair.study.page import write_page
+from lightning_fair.study.page import NOT_RECOMMENDED, write_page
 from lightning_fair.study.plan import Plan, Trial, plan_study
 from lightning_fair.study.store import Store, results_table
 from lightning_fair.study.tasks import Task, perform, tasks_for
@@ -136,6 +136,8 @@ def _print_summary(views: Sequence[dict[str, Any]], outcomes: Sequence[Outcome],
         if best := view["recommended"]:
             console.print(f"\n{view['title']}: {best['name']}", style="bold")
             console.print(f"  {best['why']}\n  {best['command']}")
+        else:
+            console.print(f"\n{view['title']}: {NOT_RECOMMENDED}")
     errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
     collapsed = sum(bool(outcome.get("collapsed")) for outcome in outcomes)
     console.print(f"\n{_runs(len(outcomes) - len(errors))} finished, of which {collapsed:,} collapsed.")

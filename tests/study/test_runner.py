@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import yaml
 from lightning_fair import InputError
 from lightning_fair.cli import main
 from lightning_fair.study import read_results, run_study
-from lightning_fair.study.analysis import Section, Setting, rate_changes, recommend
+from lightning_fair.study.analysis import Section, Setting, frontier, rate_changes, recommend
 from lightning_fair.study.plan import Trial
 
 STORED = Path(__file__).parent / "format_1"
@@ -174,6 +175,33 @@ def test_the_recommendation_takes_the_tightest_limit_on_each_criterion():
     for one, limit in zip(settings, (0.02, 0.05), strict=True):
         one.outcomes[0]["validation"]["limits"] = {"independence": 0.1, "separation": limit}
     assert recommend(Section("", settings, 0.1), None).limits == {"independence": 0.1, "separation": 0.02}
+
+
+def test_the_frontier_drops_a_point_that_is_only_as_accurate_as_a_fairer_one():
+    points = [(0.3, 0.8), (0.1, 0.7), (0.2, 0.8), (0.1, 0.6), (0.4, 0.9), (0.5, 0.85)]
+    assert frontier(points) == [(0.1, 0.7), (0.2, 0.8), (0.4, 0.9)]
+
+
+@pytest.mark.parametrize(
+    ("grid", "axes"),
+    [
+        ({"model.constraint": ["GapConstraint"], "limit": [0.05, 0.1]}, ["limit"]),
+        ({"radius": [0.05, 0.1], "data.batch_size": [32, 64]}, ["radius", "batch size"]),
+        ({"adversary": ["PGD"], "model.adversary.steps": [1, 100]}, ["steps"]),
+        ({"model.weight_decay": [None, 0.1, 0.2]}, ["radius"]),
+        ({"model.average_weights": [True, False]}, ["radius"]),
+    ],
+)
+def test_curves_are_drawn_against_each_numeric_axis(small, tmp_path, grid, axes):
+    run_study(small(grid), tmp_path, jobs=1)
+    assert re.findall("accuracy and gaps against the (.*)</h2>", (tmp_path / "report.html").read_text()) == axes
+
+
+def test_a_study_with_no_validation_rows_says_why_it_recommends_nothing(table, tmp_path, capsys):
+    table["init_args"]["val_share"] = 0
+    run_study(on_table(table, {"seed": [0]}), tmp_path / "out")
+    for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text()):
+        assert "there are no validation rows" in text
 
 
 def on_table(data, grid):
