@@ -17,10 +17,11 @@ from lightning_fair import InputError, RobustModule
 from lightning_fair.cli import main
 from lightning_fair.datamodules import TabularDataModule
 from lightning_fair.export import export_onnx
+from lightning_fair.export.spelling import LONGEST_CATEGORY
 from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
 from lightning_fair.prediction import predict
 
-pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no)", "ignore:.*does not have many workers")
+pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no|with no)", "ignore:.*does not have many workers")
 
 TOWNS = ["Große Straße", "Orléans", "St. Paul (MN)", "NA", "7", "-0.25", "Co.", "a|b", "İzmir", "0", None]
 RESPELLED = [
@@ -84,7 +85,7 @@ class Own(nn.Module):
         return self.layers(x)
 
 
-def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds=None, **data):
+def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds=None, table=None, **data):
     torch.manual_seed(0)
     data = {"features": ["income (€)", "town", "x"], "batch_size": 64, "verbose": False} | data
     model = RobustModule(network, adversary=None, lr=0.03)
@@ -96,7 +97,7 @@ def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds
         enable_checkpointing=False,
         enable_progress_bar=False,
     )
-    trainer.fit(model, TabularDataModule(people(800), label, sensitive, **data))
+    trainer.fit(model, TabularDataModule(people(800) if table is None else table, label, sensitive, **data))
     if thresholds == "per_group":
         model.thresholds = [*np.linspace(-2, 2, model.layout.groups).tolist(), 0.3]
     elif thresholds:
@@ -199,6 +200,90 @@ def test_an_infinite_number_gets_no_decision(exported):
     feed = {"income (€)": np.array([1e10, np.inf]), "town": np.array(["7", "7"], object), "x": np.zeros(2)}
     score, prediction, _ = session.run(None, feed)
     assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, True]
+
+
+def test_an_infinite_sensitive_number_gets_no_decision(exported):
+    session = onnxruntime.InferenceSession(exported("embedded_per_group")[1])
+    feed = {"income (€)": np.full(4, 1e10), "x": np.zeros(4), "age": np.array([25, np.nan, np.inf, -np.inf])}
+    score, prediction = session.run(None, feed | {name: np.full(4, "Male", object) for name in ("town", "sex")})
+    assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, False, True, True]
+
+
+def assert_exports_faithfully(model, rows, folder):
+    export_onnx(model, folder / "model.onnx")
+    whole, one_row, no_rows = consume(folder / "model.onnx", rows)
+    expected = predict(model, rows)
+    np.testing.assert_allclose(whole["score"], expected.score, atol=1e-5)
+    assert whole["prediction"] == expected.prediction.tolist()
+    assert (one_row["prediction"], no_rows["prediction"]) == (whole["prediction"][:1], [])
+
+
+def test_every_spelling_finds_the_category_that_predict_finds(tmp_path):
+    spellings = {
+        "STRASSE": ["Straße", "STRAẞE", "Stras\xadse", "Strase"],
+        "Schlossstraße": ["Schloßstrasse", "SCHLOSSSTRASSE", "Schloßtraße"],
+        "İzmir".lower(): ["İzmir", "izmir"],
+        "New York": ["New \u200b York", "New\u200b York.\u200b.", "New\u200bYork", "New\x1fYork\0"],
+        "0.00001": ["0.000010", "+.00001", "1e-05", "0.0001"],
+        "0": [".0", "-.00", "00.", "."],
+        "-1.5": ["-01.50", "-1.5.", "1.5", "-15"],
+        "100": ["0100.0", "10", "1000", "100.01"],
+        "東京": [" 東京\u3000", "東"],
+        "": ["\x1f", "nu\xadll", "null."],
+    }
+    table = people(800).assign(town=np.resize(list(spellings), 800))
+    cells = [cell for category, others in spellings.items() for cell in (category, *others)]
+    assert_exports_faithfully(fit(Affine(), table=table, features=["town"]), pd.DataFrame({"town": cells}), tmp_path)
+
+
+def test_a_category_too_long_for_onnxruntime_is_refused(tmp_path):
+    # Each of its normal forms is different and long.
+    text = ("한É\N{FULLWIDTH LATIN CAPITAL LETTER S}ß" * LONGEST_CATEGORY)[:LONGEST_CATEGORY]
+    table = people(800).assign(town=np.resize([text, "Oslo"], 800))
+    assert_exports_faithfully(fit(Affine(), table=table), table[:4], tmp_path)
+    with pytest.raises(InputError, match="'town' has a category of 1,001 characters"):
+        export_onnx(fit(Affine(), table=table.replace(text, text + "s")), tmp_path / "model.onnx")
+
+
+class SqueezesLastAxis(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).squeeze(-1)
+
+
+class SqueezesAll(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).squeeze()
+
+
+@pytest.mark.parametrize("network", [SqueezesLastAxis, SqueezesAll])
+@pytest.mark.parametrize(("label", "outputs"), [("hired", 1), ("band", 3)])
+def test_a_network_may_end_in_a_squeeze(tmp_path, network, label, outputs):
+    assert_exports_faithfully(fit(network(1, outputs), label, features=["x"]), people(20), tmp_path)
+
+
+class Remembering(nn.Linear):
+    def forward(self, x):
+        self.logits = super().forward(x)
+        return self.logits
+
+
+@pytest.mark.parametrize(
+    ("network", "options"), [(lambda: Remembering(1, 1), {}), (lambda: MLP([4]), {"do_gradient": True})]
+)
+def test_a_network_may_hold_tensors_of_its_last_call(tmp_path, network, options):
+    model = fit(network(), features=["x"])
+    model.network(torch.ones(2, 1), **options)
+    assert_exports_faithfully(model, people(20), tmp_path)
+
+
+def test_only_the_names_of_real_outputs_need_a_prefix(tmp_path):
+    table = people(800).rename(columns={"x": "class_scores"})
+    assert_exports_faithfully(fit(Affine(), table=table, features=["class_scores"]), table, tmp_path)
+    three_classes = fit(Affine(), "band", table=table, features=["class_scores"])
+    with pytest.raises(InputError, match="Set `prefix`"):
+        export_onnx(three_classes, tmp_path / "model.onnx")
+    export_onnx(three_classes, tmp_path / "model.onnx", prefix="model_")
+    assert list(consume(tmp_path / "model.onnx", table)[0]) == ["model_score", "model_prediction", "model_class_scores"]
 
 
 class Branching(nn.Linear):

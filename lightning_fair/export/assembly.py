@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, checker, compose, helper
 
 from lightning_fair.export import spelling
-from lightning_fair.export.columns import Inputs, describe_inputs, encode_features, encode_groups
+from lightning_fair.export.columns import Inputs, describe_inputs, encode_features, encode_groups, void_infinite_bands
 from lightning_fair.export.graph import INNER, Graph
 from lightning_fair.export.tracing import trace_decision
 from lightning_fair.prediction.scoring import require_free_names
@@ -24,12 +24,11 @@ def assemble(trained: Trained, prefix: str) -> ModelProto:
     classes = schema.label.classes
     inputs = describe_inputs(schema, model.needs_groups)
     score, prediction, class_scores = (prefix + name for name in ("score", "prediction", "class_scores"))
-    require_free_names([score, prediction, class_scores], [described["name"] for described in inputs.values()])
     traced = compose.add_prefix(trace_decision(model), _TRACED)
     score_type = traced.graph.output[0].type.tensor_type.elem_type
 
     graph = Graph()
-    graph.add("Identity", encode_features(graph, schema), name=f"{_TRACED}x")
+    graph.add("Identity", void_infinite_bands(graph, encode_features(graph, schema), inputs), name=f"{_TRACED}x")
     if model.needs_groups:
         graph.add("Identity", encode_groups(graph, schema.grouping, inputs), name=f"{_TRACED}group")
     graph.nodes += traced.graph.node
@@ -43,6 +42,8 @@ def assemble(trained: Trained, prefix: str) -> ModelProto:
     if len(classes) > 2:
         graph.add("Identity", f"{_TRACED}class_scores", name=class_scores)
         outputs.append((class_scores, score_type, ["rows", len(classes)]))
+
+    require_free_names([name for name, *_ in outputs], [one["name"] for one in inputs.values()])
 
     whole = helper.make_model(
         helper.make_graph(

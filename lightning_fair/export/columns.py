@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from onnx import TensorProto
 
+from lightning_fair.errors import InputError
 from lightning_fair.export.graph import Graph
-from lightning_fair.export.spelling import MISSING_CELL, NUMBER, category_pattern
+from lightning_fair.export.spelling import LONGEST_CATEGORY, MISSING_CELL, NUMBER, category_pattern
 from lightning_fair.schema import CategoricalColumn, Grouping, NumericColumn, Schema, normalise, value_key
 from lightning_fair.schema.grouping import sensitive_values
 
@@ -40,6 +41,15 @@ def encode_features(graph: Graph, schema: Schema) -> str:
     return graph.add("Concat", *blocks, axis=1)
 
 
+def void_infinite_bands(graph: Graph, features: str, inputs: Inputs) -> str:
+    """NaN features, which get no decision, for a row with an infinite number in a column with cuts."""
+    for source in inputs.values():
+        if "cuts" in source and source["type"] == "float64":
+            infinite = graph.add("IsInf", graph.as_column(source["name"]))
+            features = graph.add("Where", infinite, np.float32("nan"), features)
+    return features
+
+
 def _numeric(graph: Graph, column: NumericColumn) -> str:
     raw = graph.as_column(column.name)
     missing = graph.add("IsNaN", raw)
@@ -57,6 +67,11 @@ def _categorical(graph: Graph, column: CategoricalColumn) -> str:
 
 def _category_index(graph: Graph, strings: str, categories: Sequence[str]) -> str:
     """-1 for a missing cell, and the number of categories for an unknown one."""
+    if (longest := max(map(len, categories), default=0)) > LONGEST_CATEGORY:
+        raise InputError(
+            f"Column {strings!r} has a category of {longest:,} characters, and export takes up to "
+            f"{LONGEST_CATEGORY:,}. Shorten its values or leave it out, and train again."
+        )
     return graph.add("Sub", graph.first_match(strings, [MISSING_CELL, *map(category_pattern, categories)]), 1)
 
 

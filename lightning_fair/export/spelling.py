@@ -2,16 +2,48 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
 
 from lightning_fair.schema import value_key
-from lightning_fair.schema.values import MISSING
+from lightning_fair.schema.values import MISSING, is_number
 
-_SPACE = r"[\s\p{Z}\v\x{85}]"
-_INVISIBLE = r"[\x{200B}\x{FEFF}\x{AD}]"
-_PADDING = f"(?:{_SPACE}|{_INVISIBLE})*"
+_SPACES = r"\s\p{Z}\v\x{1C}-\x{1F}\x{85}"
+_INVISIBLES = r"\x{0}\x{200B}\x{FEFF}\x{AD}"
+_PADDING = f"[{_SPACES}{_INVISIBLES}]*"
+#: RE2 folds case letter by letter, so it misses the letters that fold to two.
+_RESPELLINGS = {"sss": ("ßs", "sß"), "ss": ("ß",), "i\N{COMBINING DOT ABOVE}": ("İ",)}
+_PIECE = re.compile("|".join([*_RESPELLINGS, "."]))
+
+
+def _letters(patterns: Iterable[str]) -> str:
+    return f"[{_INVISIBLES}]*".join(patterns)
+
+
+def _piece(text: str) -> str:
+    if text == " ":
+        return f"[{_SPACES}]{_PADDING}"
+    return f"(?:{'|'.join(_letters(map(re.escape, form)) for form in (text, *_RESPELLINGS.get(text, ())))})"
+
+
+def _text_pattern(text: str) -> str:
+    return _letters(map(_piece, _PIECE.findall(" ".join(text.split()))))
+
+
+def _number_pattern(key: str) -> str:
+    if key == "0":
+        return r"[+-]?(?:0+(?:\.0*)?|\.0+)"
+    # The key of a small number has an exponent.
+    whole, _, fraction = f"{Decimal(key):f}".lstrip("-").partition(".")
+    sign = "-" if key.startswith("-") else r"\+?"
+    return rf"{sign}0*{whole.lstrip('0')}" + (rf"\.{fraction}0*" if fraction else r"(?:\.0*)?")
+
+
+#: onnxruntime cannot load a pattern past a fixed size, which accented text reaches at some 5,000 characters.
+LONGEST_CATEGORY = 1_000
 
 NUMBER = r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)\s*"
-MISSING_CELL = f"(?i){_PADDING}(?:{'|'.join(map(re.escape, sorted(MISSING)))}){_PADDING}"
+MISSING_CELL = f"(?i){_PADDING}(?:{'|'.join(map(_text_pattern, sorted(MISSING)))}){_PADDING}"
 
 RULE = (
     "A string matches a category whatever its letter case, outer or doubled spaces, and final full stops. "
@@ -22,16 +54,14 @@ RULE = (
 
 def category_pattern(category: str) -> str:
     key = value_key(category)
-    # RE2 folds case letter by letter and knows no normal forms, so it would not find the key "strasse" in "Straße".
+    # RE2 knows no normal forms. The category as spelled covers any rarer letter that its key has folded away.
     forms = {
         unicodedata.normalize(form, text)
         for text in (key, category.rstrip(". ") or key)
         for form in ("NFC", "NFD", "NFKC")
     } | {category}
-    patterns = [f"{_SPACE}+".join(map(re.escape, text.split())) for text in sorted(forms)]
-    if number := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", key):
-        minus, whole, fraction = number.groups()
-        sign = "[+-]?" if key == "0" else minus or r"\+?"
-        patterns.append(rf"{sign}0*{whole.lstrip('0')}\.{fraction}0*" if fraction else rf"{sign}0*{whole}(?:\.0*)?")
-    stops = rf"(?:\.|{_SPACE})*" if key.strip(". ") else ""
-    return f"(?i){_PADDING}(?:{'|'.join(patterns)}){stops}{_PADDING}"
+    patterns = [_text_pattern(text) for text in sorted(forms)]
+    if is_number(key):
+        patterns.append(_number_pattern(key))
+    ending = f"[.{_SPACES}{_INVISIBLES}]*" if key.strip(". ") else _PADDING
+    return f"(?i){_PADDING}(?:{'|'.join(patterns)}){ending}"

@@ -14,6 +14,7 @@ from onnx import ModelProto
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 from onnxscript import opset20
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from lightning_fair.errors import InputError
 from lightning_fair.export.graph import OPSET
@@ -31,12 +32,22 @@ _RUNTIME_ERRORS = (
 )
 
 
+class _DetachCopies(TorchFunctionMode):
+    """Lets `deepcopy` take the tensors that a network keeps from its last call, as hessQuik and weight norms do."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
 class _Decision(nn.Module):
     """Gives the score, the class id and every class's score. Rows that `predict` refuses get NaN and -1."""
 
     def __init__(self, model: RobustModule, dtype: torch.dtype) -> None:
         super().__init__()
-        self.model = copy.deepcopy(model).to("cpu", dtype)
+        with _DetachCopies():
+            self.model = copy.deepcopy(model).to("cpu", dtype)
         self.dtype = dtype
         self.eval()
 
@@ -79,7 +90,7 @@ def _trace(model: RobustModule, dtype: torch.dtype) -> ModelProto:
             dynamic_shapes=[{0: torch.export.Dim("rows", max=2**40)}] * len(example),
             opset_version=OPSET,
             dynamo=True,
-            custom_translation_table={torch.ops.aten.squeeze.dim: _squeeze},
+            custom_translation_table={torch.ops.aten.squeeze.dim: _squeeze, torch.ops.aten.squeeze.default: _squeeze},
             verbose=False,
         )
     assert program is not None
@@ -89,11 +100,14 @@ def _trace(model: RobustModule, dtype: torch.dtype) -> ModelProto:
     return traced
 
 
-def _squeeze(values: Any, dim: int) -> Any:
-    """torch leaves an axis alone unless its length is 1. The exporter's own translation fails on such an axis."""
-    if values.shape and values.shape[dim] == 1:
-        return opset20.Squeeze(values, [dim])  # type: ignore[arg-type]
-    return opset20.Identity(values)
+def _squeeze(values: Any, dim: int | None = None) -> Any:
+    """Drop only axes whose length is always 1, as the trace did.
+
+    The exporter's own translations fail on `squeeze(-1)` of several logits, and on `squeeze()` of a single row.
+    """
+    rank = len(values.shape)
+    axes = [axis for axis in range(rank) if values.shape[axis] == 1 and dim in (None, axis, axis - rank)]
+    return opset20.Squeeze(values, axes) if axes else opset20.Identity(values)  # type: ignore[arg-type]
 
 
 def _probe(model: RobustModule, rows: int) -> dict[str, Tensor]:
