@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,20 @@ os.environ.update(
 )
 if "LIGHTNING_FAIR_DATA" in os.environ:
     os.environ["LIGHTNING_FAIR_DATA"] = str(Path(os.environ["LIGHTNING_FAIR_DATA"]).resolve())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def wandb_keeps_out_of_the_home_folder(tmp_path_factory):
+    for name in ("CACHE", "CONFIG", "DATA", "ARTIFACT"):
+        os.environ[f"WANDB_{name}_DIR"] = str(tmp_path_factory.mktemp(f"wandb_{name}"))
+
+
+@pytest.fixture(autouse=True)
+def wandb_service_ends_with_its_test():
+    """The service keeps the working folder that it started in, and would lose the runs of a test in another."""
+    yield
+    if wandb := sys.modules.get("wandb"):
+        wandb.teardown()
 
 
 @pytest.fixture(scope="session")

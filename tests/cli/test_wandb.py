@@ -33,15 +33,6 @@ def what_reached(run_file):
     return config, logged
 
 
-@pytest.fixture
-def offline_wandb(tmp_path, monkeypatch):
-    for name in ("CACHE", "CONFIG", "DATA", "ARTIFACT"):
-        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
-    yield
-    wandb.teardown()
-
-
-@pytest.mark.usefixtures("offline_wandb")
 def test_two_runs_in_one_folder_each_reach_a_run_of_their_own():
     radii = [0.030424838979365657, 0.05]
     runs = [command("fit", *BRIEF, "--trainer.logger=WandbLogger", f"--model.radius={radius}") for radius in radii]
