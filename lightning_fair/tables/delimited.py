@@ -34,7 +34,6 @@ _READS_BLOCKS = hasattr(pd.options.mode, "max_threads")
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
 #: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
-_LINE = re.compile(rb"[^\r\n]+\r?\n?|\r\n?|\n")
 
 
 class _Text(NamedTuple):
@@ -45,7 +44,12 @@ class _Text(NamedTuple):
     file: Path | None = None
 
     def lines(self) -> Iterator[str]:
-        return (line[0].decode() for line in _LINE.finditer(self.content, self.start))
+        start = self.start
+        while start < len(self.content):
+            # Many lines at a time, split as bytes: text would also split at form feeds and Unicode separators.
+            end = self.content.find(b"\n", start + 2**14) + 1 or len(self.content)
+            yield from map(bytes.decode, self.content[start:end].splitlines(keepends=True))
+            start = end
 
     def _blocks(self, overlap: int = 0) -> Iterator[np.ndarray]:
         """Blocks that fit the cache, in which NumPy is several times faster than `bytes.count` or a pattern."""
