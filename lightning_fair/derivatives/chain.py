@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.derivatives.layers import SIGMOID, TANH, Activation, Layer
+from lightning_fair.derivatives.activations import SIGMOID, TANH, Activation
+from lightning_fair.derivatives.layers import Layer
 from lightning_fair.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
@@ -23,9 +24,9 @@ NARROWING_COST = 3
 
 
 class _Pass(NamedTuple):
-    """A forward pass: each hidden layer's output, the margin, and with over two classes each rival's share of it."""
+    """A forward pass: what each activation kept, the margin, and with over two classes each rival's share of it."""
 
-    outputs: list[Tensor]
+    kept: list[Tensor]
     value: Tensor
     rival_shares: Tensor | None
 
@@ -75,19 +76,19 @@ class ChainObjective(Objective):
         if self.is_linear:
             return self._rows(self._sign * self._backward_weights[0])
         # With two classes the margin's slope in the logit is known without the logit.
-        return self._backward(self._hidden(z), None)[0]
+        return self._backward(self._hidden(z)[0], None)[0]
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        outputs, value, shares = self._forward(z)
-        return value, self._backward(outputs, shares)[0]
+        kept, value, shares = self._forward(z)
+        return value, self._backward(kept, shares)[0]
 
     def expand(self) -> Expansion:
-        outputs, value, shares = self._forward(None)
-        gradient, slopes = self._backward(outputs, shares)
+        kept, value, shares = self._forward(None)
+        gradient, slopes = self._backward(kept, shares)
         weights, activations = self._backward_weights, self._activations
         bends = [
-            activation.bend and activation.bend(outputs[index]).mul_(slopes[index]).mul_(self._gain_through(index))
-            for index, activation in enumerate(activations)
+            times_curve and times_curve(slopes[index], kept[index]).mul_(self._gain_through(index))
+            for index, (_, _, times_curve, _) in enumerate(activations)
         ]
         # Later passes must not move the point at which the products are taken.
         at_clean = copy.copy(self)
@@ -97,13 +98,13 @@ class ChainObjective(Objective):
             # The change of the backward pass along `vector`: each bend adds a term on the way back.
             tangents = [at_clean._from_z(self._blocks(vector))]
             for index in range(len(activations) - (shares is None)):
-                tangents.append(activations[index].times_slope(tangents[-1], outputs[index]) @ weights[index + 1].mT)
+                tangents.append(activations[index].times_slope(tangents[-1], kept[index]) @ weights[index + 1].mT)
             change = None
             if shares is not None:
                 change = (tangents[-1] - (shares * tangents[-1]).sum(-1, keepdim=True)).mul_(shares).mul_(head_gain)
             for index in reversed(range(len(activations))):
                 if change is not None:
-                    change = activations[index].times_slope(change @ weights[index + 1], outputs[index])
+                    change = activations[index].times_slope(change @ weights[index + 1], kept[index])
                 if (bend := bends[index]) is not None:
                     change = bend * tangents[index] if change is None else change.addcmul_(bend, tangents[index])
             assert change is not None
@@ -158,30 +159,32 @@ class ChainObjective(Objective):
     def _from_z(self, vector: Tensor) -> Tensor:
         return vector @ self._backward_weights[0].mT
 
-    def _hidden(self, z: Tensor | None) -> list[Tensor]:
-        outputs: list[Tensor] = []
+    def _hidden(self, z: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """What each activation keeps, and the last one's output. With no activation, that is the logits."""
+        kept, rows = [], self._first_layer(z)
         for index, activation in enumerate(self._activations):
-            outputs.append(
-                activation.apply_in_place(self._apply_layer(index, outputs[-1]) if index else self._first_layer(z))
-            )
-        return outputs
+            before = self._apply_layer(index, rows) if index else rows
+            rows = activation.apply(before)
+            kept.append(before if activation.keeps_input else rows)
+        return kept, rows
 
     def _forward(self, z: Tensor | None) -> _Pass:
-        outputs = self._hidden(z)
-        logits = self._apply_layer(len(outputs), outputs[-1]) if outputs else self._first_layer(z)
+        kept, rows = self._hidden(z)
+        logits = self._apply_layer(len(kept), rows) if kept else rows
         if self._sign is not None:
-            return _Pass(outputs, (logits * self._sign).view(-1), None)
+            return _Pass(kept, (logits * self._sign).view(-1), None)
         rivals = rival_logits(self._rows(logits), self.y)
         shares = rivals.softmax(1)
-        return _Pass(outputs, rivals.amax(1) - shares.amax(1).log_(), self._blocks(shares))
+        return _Pass(kept, rivals.amax(1) - shares.amax(1).log_(), self._blocks(shares))
 
-    def _backward(self, outputs: list[Tensor], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-        """The gradient in `z`, and the slope at each hidden layer before its activation."""
+    def _backward(self, kept: list[Tensor], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        """The gradient in `z`, and the slope at each activation's output."""
         slope = self._slope_before_last_layer(shares)
         slopes: list[Tensor] = []
-        for index in reversed(range(len(outputs))):
-            slopes.append(self._activations[index].times_slope(slope, outputs[index]))
-            slope = slopes[-1] @ self._backward_weights[index] if index else self._to_z(slopes[-1])
+        for index in reversed(range(len(kept))):
+            slopes.append(slope)
+            slope = self._activations[index].times_slope(slope, kept[index])
+            slope = slope @ self._backward_weights[index] if index else self._to_z(slope)
         return self._rows(slope), slopes[::-1]
 
     def _slope_before_last_layer(self, shares: Tensor | None) -> Tensor:

@@ -1,6 +1,5 @@
 """Reading a plain stack of dense layers out of a torch or hessQuik network."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -10,38 +9,10 @@ from hessQuik.networks import NN
 from torch import Tensor, nn
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
+from lightning_fair.derivatives.activations import Activation, activation_of
 from lightning_fair.networks.embedding import PiecewiseLinear
 from lightning_fair.networks.stack import Stack
 
-aten = torch.ops.aten
-
-
-class Activation(NamedTuple):
-    """A function `f`, with its derivatives in terms of its output."""
-
-    apply_in_place: Callable[[Tensor], Tensor]
-    #: `(v, output) -> v f'`
-    times_slope: Callable[[Tensor, Tensor], Tensor]
-    #: `output -> f'' / f'`, or None if `f` is piecewise linear
-    bend: Callable[[Tensor], Tensor] | None
-
-
-TANH = Activation(torch.tanh_, aten.tanh_backward.default, lambda output: output * -2)
-SIGMOID = Activation(torch.sigmoid_, aten.sigmoid_backward.default, lambda output: torch.rsub(output, 1, alpha=2))
-RELU = Activation(torch.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0), None)
-SOFTPLUS = Activation(
-    nn.functional.softplus, lambda v, output: -v * torch.expm1(-output), lambda output: torch.exp(-output)
-)
-
-ACTIVATIONS: dict[type, Activation] = {
-    nn.Tanh: TANH,
-    nn.Sigmoid: SIGMOID,
-    nn.ReLU: RELU,
-    nn.Softplus: SOFTPLUS,
-    activations.tanhActivation: TANH,
-    activations.sigmoidActivation: SIGMOID,
-    activations.softplusActivation: SOFTPLUS,
-}
 # Attacks see a network in eval mode, where dropout does nothing.
 PASS_THROUGH = (nn.Identity, nn.Dropout, activations.identityActivation)
 
@@ -74,22 +45,49 @@ def _network_parts(network: nn.Module) -> list[Any]:
 
 
 def _layers_of(parts: list[Any]) -> list[Layer] | None:
+    """All the linear steps between two activations become one layer. In eval mode, BatchNorm is such a step."""
     layers: list[Layer] = []
+    open_layer: Layer | None = None
+    waiting_norms: list[nn.BatchNorm1d] = []
     for part in parts:
         kind = type(part)
         if kind is nn.Linear or kind is singleLayer:
-            weight, bias = (part.weight.detach().mT, part.bias) if kind is nn.Linear else (part.K.detach(), part.b)
-            bias = torch.zeros_like(weight[..., 0, :]) if bias is None else bias.detach()
-            bias = bias.unsqueeze(-2) if weight.ndim == 3 else bias
-            if layers and layers[-1].activation is None:
-                before = layers.pop()
-                weight, bias = before.weight @ weight, before.bias @ weight + bias
-            layers.append(Layer(weight, bias))
-        elif kind in ACTIVATIONS and layers and layers[-1].activation is None and _has_default_shape(part):
-            layers[-1] = Layer(layers[-1].weight, layers[-1].bias, ACTIVATIONS[kind])
+            weight, bias = _weight_and_bias(part)
+            while waiting_norms:
+                scale, shift = _scale_and_shift(waiting_norms.pop(), weight)
+                weight, bias = scale.mT * weight, shift @ weight + bias
+            if open_layer:
+                weight, bias = open_layer.weight @ weight, open_layer.bias @ weight + bias
+            open_layer = Layer(weight, bias)
+        elif kind is nn.BatchNorm1d and part.running_mean is not None:
+            if open_layer:
+                scale, shift = _scale_and_shift(part, open_layer.weight)
+                open_layer = Layer(open_layer.weight * scale, torch.addcmul(shift, open_layer.bias, scale))
+            else:
+                waiting_norms.append(part)
+        elif open_layer and (activation := activation_of(part)):
+            layers.append(Layer(open_layer.weight, open_layer.bias, activation))
+            open_layer = None
         elif kind not in PASS_THROUGH:
             return None
-    return layers if layers and layers[-1].activation is None else None
+    return open_layer and [*layers, open_layer]
+
+
+def _weight_and_bias(part: Any) -> tuple[Tensor, Tensor]:
+    weight, bias = (part.weight.detach().mT, part.bias) if type(part) is nn.Linear else (part.K.detach(), part.b)
+    bias = torch.zeros_like(weight[..., 0, :]) if bias is None else bias.detach()
+    return weight, bias.unsqueeze(-2) if weight.ndim == 3 else bias
+
+
+def _scale_and_shift(norm: Any, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Each as a row, `[..., 1, width]`."""
+    scale = (norm.running_var + norm.eps).rsqrt_()
+    if norm.weight is not None:
+        scale *= norm.weight.detach()
+    shift = -norm.running_mean * scale
+    if norm.bias is not None:
+        shift += norm.bias.detach()
+    return scale.unsqueeze(-2).to(like), shift.unsqueeze(-2).to(like)
 
 
 def is_intercepted(module: nn.Module) -> bool:
@@ -113,8 +111,3 @@ def _parts(module: Any) -> list[Any]:
     if kind.forward is nn.Sequential.forward or kind.forward is NN.forward:
         return [part for child in module for part in _parts(child)]
     return [module, *_parts(module.act)] if kind is singleLayer else [module]
-
-
-def _has_default_shape(activation: nn.Module) -> bool:
-    settings = vars(activation)
-    return settings.get("beta", 1) == 1 and settings.get("threshold", 20) == 20

@@ -87,7 +87,7 @@ class Host(pl.LightningModule):
     def __init__(self, stage):
         super().__init__()
         self.stage, self.checked = stage, 0
-        self.networks = nn.ModuleList(zoo.NETWORKS[name](1) for name in ("mlp_tanh", "batch_norm"))
+        self.networks = nn.ModuleList(zoo.NETWORKS[name](1) for name in ("mlp_tanh", "batch_norm_before_mish"))
 
     def check(self, stage, batch):
         if stage == self.stage and not self.checked:
@@ -136,7 +136,7 @@ def test_every_adversary_region_and_source_in_each_stage(stage):
 
 
 def scripted(outputs):
-    return zoo.changed([], lambda made: made.append(torch.jit.script(zoo.OTHERS["batch_norm"](outputs))))[0]
+    return zoo.changed([], lambda made: made.append(torch.jit.script(zoo.STACKS["batch_norm"](outputs))))[0]
 
 
 def compiled(network):

@@ -92,7 +92,9 @@ def test_derivatives_in_each_region(name, region, outputs):
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
-@pytest.mark.parametrize("name", ["affine", "mlp_softplus", "resnet", "quadratic_last", "squeezed", "batch_norm"])
+@pytest.mark.parametrize(
+    "name", ["affine", "mlp_softplus", "resnet", "quadratic_last", "squeezed", "batch_norm", "batch_norm_before_mish"]
+)
 def test_a_batch_of_one_row(name, outputs):
     check(zoo.NETWORKS[name](outputs), outputs, count=1)
 
@@ -109,9 +111,12 @@ def test_a_hook_on_all_modules_is_honoured():
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 3])
-@pytest.mark.parametrize("name", ["affine", "mlp_softplus", "two_linear_layers", "linear_without_bias", "resnet"])
+@pytest.mark.parametrize(
+    "name",
+    ["affine", "mlp_softplus", "two_linear_layers", "linear_without_bias", "resnet", "batch_norm_first_and_last"],
+)
 def test_a_stack_has_the_derivatives_of_its_members(name, outputs):
-    members = [zoo.NETWORKS[name](outputs).double() for _ in range(3)]
+    members = [zoo.NETWORKS[name](outputs).double().eval() for _ in range(3)]
     basis, matrix = REGIONS["both"]
     x, y = zoo.rows(6, outputs, dtype=torch.float64)
     at = torch.zeros(2, 4, dtype=torch.float64)

@@ -112,6 +112,15 @@ def quadratic_last(outputs):
     return NN(layer(4, 3, act.tanhActivation), quadraticLayer(3, 2), *head)
 
 
+def batch_norm(width, **settings):
+    """With the statistics and weights of one that has trained, since a new one does nothing."""
+    norm = nn.BatchNorm1d(width, **settings)
+    for values in norm.state_dict().values():
+        if values.is_floating_point():
+            values.uniform_(0.5, 2)
+    return norm
+
+
 def hook_on(index):
     return lambda network: network[index].register_forward_hook(bend_output)
 
@@ -123,6 +132,13 @@ STACKS = {
     "two_linear_layers": lambda n: plain(n, nn.Identity()),
     **{f"mlp_{name}": lambda n, a=name: MLP((5, 3), a).build(4, n) for name in ("tanh", "softplus", "sigmoid")},
     **{kind.__name__: lambda n, k=kind: plain(n, k()) for kind in (nn.Tanh, nn.Sigmoid, nn.Softplus, nn.ReLU)},
+    **{kind.__name__: lambda n, k=kind: plain(n, k(), nn.Linear(6, 6), k()) for kind in (nn.ELU, nn.GELU, nn.SiLU)},
+    "leaky_relu_then_tanh": lambda n: plain(n, nn.LeakyReLU(0.2, inplace=True), nn.Linear(6, 6), nn.Tanh()),
+    "tanh_then_gelu": lambda n: plain(n, nn.Tanh(), nn.Linear(6, 6), nn.GELU()),
+    "batch_norm": lambda n: plain(n, batch_norm(6), nn.GELU(), nn.Dropout()),
+    "batch_norm_after_tanh": lambda n: plain(n, nn.Tanh(), batch_norm(6), batch_norm(6, affine=False)),
+    "batch_norm_first_and_last": lambda n: nn.Sequential(batch_norm(4), plain(n), batch_norm(n)),
+    "batch_norm_and_affine": lambda n: nn.Sequential(batch_norm(4), nn.Linear(4, n)),
     "relu_in_place_and_dropout": lambda n: plain(n, nn.ReLU(inplace=True), nn.Dropout()),
     "relu_then_tanh": lambda n: plain(n, nn.ReLU(), nn.Linear(6, 6), nn.Tanh()),
     "tanh_then_relu": lambda n: plain(n, nn.Tanh(), nn.Sequential(nn.Linear(6, 6), nn.ReLU())),
@@ -157,6 +173,9 @@ LOOKALIKES = {
     "weight_norm": lambda n: changed(plain(n), lambda network: nn.utils.weight_norm(network[0])),
     "pruned": lambda n: changed(plain(n), lambda network: prune.l1_unstructured(network[0], "weight", 0.3)),
     "softplus_beta": lambda n: plain(n, nn.Softplus(beta=3)),
+    "elu_alpha": lambda n: plain(n, nn.ELU(0.5)),
+    "gelu_by_tanh": lambda n: plain(n, nn.GELU("tanh")),
+    "batch_norm_between_activations": lambda n: plain(n, nn.Tanh(), batch_norm(6), nn.Tanh()),
     "two_activations": lambda n: plain(n, nn.Tanh(), nn.Sigmoid()),
     "activation_last": lambda n: plain(n).append(nn.Tanh()),
     "changes_its_input": lambda n: nn.Sequential(nn.LeakyReLU(0.5, inplace=True), plain(n)),
@@ -166,7 +185,7 @@ LOOKALIKES = {
 }
 OTHERS = {
     "embedded": lambda n: EmbeddedMLP(hidden=(6,), dropout=0.2).build(4, n),
-    "batch_norm": lambda n: plain(n, nn.BatchNorm1d(6), nn.GELU(), nn.Dropout()),
+    "batch_norm_before_mish": lambda n: plain(n, batch_norm(6), nn.Mish(), nn.Dropout()),
     "layer_norm": lambda n: plain(n, nn.LayerNorm(6), nn.SiLU()),
     "squeezed": lambda n: plain(n).append(Apply(torch.squeeze)),
     "gru": Recurrent,
