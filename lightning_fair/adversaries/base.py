@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import torch
@@ -19,15 +20,16 @@ from lightning_fair.trust_region.ball import project, radius_column
 class Adversary(Describable, ABC):
     """A way to maximise an objective over a plain ball. Settings go in the constructor, the radius in the call."""
 
-    #: Whether `attack` keeps to the ball by itself, so that `perturb` need not project its answer.
-    stays_in_ball: ClassVar[bool] = False
+    #: Whether `attack` keeps to the ball by itself and leaves all derivatives to the objective. `perturb` then need
+    #: not project its answer, and may run it in inference mode, which takes a tenth off small operations.
+    is_self_contained: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # The promise is about one `attack`, so it lapses when a subclass or a mixin brings another.
-        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"attack", "stays_in_ball"})
-        if "stays_in_ball" not in nearest:
-            cls.stays_in_ball = False
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"attack", "is_self_contained"})
+        if "is_self_contained" not in nearest:
+            cls.is_self_contained = False
 
     @abstractmethod
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
@@ -82,5 +84,8 @@ def perturb(
     source = adversary.derivative_source(network)
     with timed(), open_objective(network, x, as_ids(y), basis_for(region, x), loss, source) as objective:
         radii = radius_column(radius, objective.x)
-        z = adversary.attack(objective, radii)
-        return objective.moved(z if adversary.stays_in_ball else project(z.detach(), radii))
+        if not adversary.is_self_contained:
+            return objective.moved(project(adversary.attack(objective, radii).detach(), radii))
+        with nullcontext() if objective.uses_autograd else torch.inference_mode():
+            z = adversary.attack(objective, radii)
+        return objective.moved(z)

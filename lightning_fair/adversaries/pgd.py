@@ -34,7 +34,7 @@ class PGD(Adversary):
     derivatives: str = "auto"
     seed: int | None = None
 
-    stays_in_ball = True
+    is_self_contained = True
 
     def __post_init__(self) -> None:
         require_between("steps", self.steps, 1)
@@ -50,9 +50,9 @@ class PGD(Adversary):
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
         objective, widen = objective.narrowed(self.steps * (1 + self.restarts))
         if not self.adaptive and not self.restarts:
-            z, step = to_length(objective.gradient(), radius), radius * self.step_size
+            z = to_length(objective.gradient(), radius)
             for _ in range(self.steps - 1):
-                z = step_along(z, objective.gradient(z), step, radius)
+                z = step_along(z, objective.gradient(z), radius, radius, self.step_size)
             return widen(z)
 
         clean_value, gradient = objective.value_and_gradient()

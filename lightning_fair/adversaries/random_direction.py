@@ -13,7 +13,7 @@ from lightning_fair.trust_region.ball import to_length
 class RandomDirection(Adversary):
     """Move each row by exactly the radius, in a Gaussian direction of its own."""
 
-    stays_in_ball = True
+    is_self_contained = True
 
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
         return to_length(objective.zeros().normal_(), radius)

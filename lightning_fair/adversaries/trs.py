@@ -37,7 +37,7 @@ class TRS(Adversary):
     lanczos_steps: int = 2
     derivatives: str = "auto"
 
-    stays_in_ball = True
+    is_self_contained = True
 
     def __post_init__(self) -> None:
         require_choice("route", self.route, ROUTES)

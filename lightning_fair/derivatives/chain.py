@@ -6,6 +6,7 @@ tabular networks that makes these passes a few times cheaper than autograd's.
 
 import copy
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -15,12 +16,14 @@ from lightning_fair.derivatives.activations import SIGMOID, TANH, Activation
 from lightning_fair.derivatives.layers import Layer
 from lightning_fair.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
-from lightning_fair.networks.logits import require_labels, rival_logits
+from lightning_fair.networks.logits import require_labels
 from lightning_fair.networks.stack import split_rows
 from lightning_fair.regions import Basis
 
 # Narrowing costs about as much as this many products with the first layer's weights.
 NARROWING_COST = 3
+# CPU kernels vectorise along the last axis. If it is shorter than this, they are several times faster transposed.
+SHORT_AXIS = 16
 
 
 class _Pass(NamedTuple):
@@ -31,11 +34,19 @@ class _Pass(NamedTuple):
     rival_shares: Tensor | None
 
 
+@cache
+def _label_signs(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The margin's slope in the logit for labels 0 and 1, times `size`. A look-up is cheaper than `1 - 2 y`."""
+    return torch.tensor([[size], [-size]], dtype=dtype, device=device)
+
+
 class ChainObjective(Objective):
     """On the CPU, torch's sigmoid is eight times faster than its tanh. So `tanh(p) = 2 sigmoid(2 p) - 1` is used,
     and the twos become gains on the layers, which a matrix product applies for free. Slopes are passed back, and
     tangents forward, without them: all the gains are in the slope that the backward pass starts from.
     """
+
+    uses_autograd = False
 
     def __init__(self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, layers: list[Layer]) -> None:
         super().__init__(network, x, y, basis, loss=None)
@@ -52,7 +63,7 @@ class ChainObjective(Objective):
         self._layers = layers
         self._copies = first.weight.shape[0] if first.weight.ndim == 3 else 0
         self._product = torch.baddbmm if self._copies else torch.addmm
-        self._sign = self._blocks(torch.rsub(y.to(x.dtype), 1, alpha=2).unsqueeze(1)) if classes <= 2 else None
+        self._is_binary = classes <= 2
         #: Each layer's weight as `[out, in]`, with the first taking `z` in place of `x`.
         self._backward_weights = [layer.weight.mT for layer in layers]
         self._backward_weights[0] = basis.pull(self._backward_weights[0])
@@ -71,12 +82,12 @@ class ChainObjective(Objective):
         return self._forward(z).value
 
     def gradient(self, z: Tensor | None = None) -> Tensor:
-        if self._sign is None:
-            return self.value_and_gradient(z)[1]
         if self.is_linear:
-            return self._rows(self._sign * self._backward_weights[0])
+            return self._rows(self._signs() * self._backward_weights[0])
+        kept, rows = self._hidden(z)
         # With two classes the margin's slope in the logit is known without the logit.
-        return self._backward(self._hidden(z)[0], None)[0]
+        shares = None if self._is_binary else self._shares(self._rivals(self._logits(rows)))
+        return self._backward(kept, shares)[0]
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
         kept, value, shares = self._forward(z)
@@ -154,7 +165,8 @@ class ChainObjective(Objective):
 
     def _to_z(self, slope: Tensor) -> Tensor:
         """A slope at the first layer as one in `z`, at the point of the latest pass."""
-        return slope @ self._backward_weights[0]
+        weight = self._backward_weights[0]
+        return (weight.mT @ slope.mT).mT if self.size < SHORT_AXIS else slope @ weight
 
     def _from_z(self, vector: Tensor) -> Tensor:
         return vector @ self._backward_weights[0].mT
@@ -170,12 +182,26 @@ class ChainObjective(Objective):
 
     def _forward(self, z: Tensor | None) -> _Pass:
         kept, rows = self._hidden(z)
-        logits = self._apply_layer(len(kept), rows) if kept else rows
-        if self._sign is not None:
-            return _Pass(kept, (logits * self._sign).view(-1), None)
-        rivals = rival_logits(self._rows(logits), self.y)
-        shares = rivals.softmax(1)
-        return _Pass(kept, rivals.amax(1) - shares.amax(1).log_(), self._blocks(shares))
+        logits = self._logits(rows)
+        if self._is_binary:
+            return _Pass(kept, (logits * self._signs()).view(-1), None)
+        own = self._rows(logits).gather(1, self.y.unsqueeze(1))[:, 0]
+        rivals = self._rivals(logits)
+        shares = self._shares(rivals)
+        return _Pass(kept, rivals.amax(1).sub_(own).sub_(self._rows(shares).amax(1).log_()), shares)
+
+    def _logits(self, last_hidden: Tensor) -> Tensor:
+        return self._apply_layer(len(self._activations), last_hidden) if self._activations else last_hidden
+
+    def _signs(self, size: int = 1) -> Tensor:
+        signs = _label_signs(size, self._backward_weights[0].dtype, self.x.device)
+        return self._blocks(signs.index_select(0, self.y))
+
+    def _rivals(self, logits: Tensor) -> Tensor:
+        return self._rows(logits).scatter_(1, self.y.unsqueeze(1), -torch.inf)
+
+    def _shares(self, rivals: Tensor) -> Tensor:
+        return self._blocks(rivals.T.softmax(0).T if rivals.shape[1] < SHORT_AXIS else rivals.softmax(1))
 
     def _backward(self, kept: list[Tensor], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         """The gradient in `z`, and the slope at each activation's output."""
@@ -191,8 +217,7 @@ class ChainObjective(Objective):
         weight, gain = self._backward_weights[-1], self._gain_through(len(self._activations))
         if shares is not None:
             slope = self._blocks(self._rows(shares).scatter(1, self.y.unsqueeze(1), -1.0))
-            return slope.mul_(gain) @ weight
+            return slope @ (weight * gain)
         if self._last_slope is None:
-            assert self._sign is not None
-            self._last_slope = self._sign * (weight if gain == 1 else weight * gain)
+            self._last_slope = self._signs(gain) * weight
         return self._last_slope

@@ -26,7 +26,6 @@ class CoarseChainObjective(ChainObjective):
             self._layers[0].weight.mT if is_plain else self._backward_weights[0].bfloat16(),
             *rest,
         ]
-        self._sign = None if self._sign is None else self._sign.bfloat16()
 
     def gradient(self, z: Tensor | None = None) -> Tensor:
         return super().gradient(z).to(self.x.dtype)

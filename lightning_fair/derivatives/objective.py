@@ -28,6 +28,8 @@ class Objective(ABC):
 
     #: Whether the value is exactly linear in `z`.
     is_linear = False
+    #: Whether any method needs autograd, which inference mode would switch off.
+    uses_autograd = True
 
     def __init__(self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, loss: RowLoss | None) -> None:
         self.network = network
