@@ -166,7 +166,7 @@ class ChainObjective(Objective):
     def _to_z(self, slope: Tensor) -> Tensor:
         """A slope at the first layer as one in `z`, at the point of the latest pass."""
         weight = self._backward_weights[0]
-        return (weight.mT @ slope.mT).mT if self.size < SHORT_AXIS else slope @ weight
+        return (weight.mT @ slope.mT).mT.contiguous() if self.size < SHORT_AXIS else slope @ weight
 
     def _from_z(self, vector: Tensor) -> Tensor:
         return vector @ self._backward_weights[0].mT
