@@ -3,9 +3,9 @@
 import pandas as pd
 
 #: What a spreadsheet takes for the start of a formula.
-_FORMULA_START = r"\s*[=+\-@]"
+_FORMULA_STARTS = ("=", "+", "-", "@")
 #: A signed number or amount in any local style, or dashes for "no value". None can name a function or a cell.
-_HARMLESS = r"\s*(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)\s*"
+_HARMLESS = r"(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)"
 
 
 def plain_text(cells: pd.Series) -> pd.Series:
@@ -13,7 +13,9 @@ def plain_text(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind in "biufM":
         return cells
     text = cells.astype("string")
-    formulas = text.str.match(_FORMULA_START, na=False)
+    # Stripped first, since pandas matches a pattern that has `\s` cell by cell in Python.
+    stripped = text.str.strip()
+    formulas = stripped.str.startswith(_FORMULA_STARTS, na=False)
     if not formulas.any():
         return text
-    return text.mask(formulas & ~text.str.fullmatch(_HARMLESS, na=False), "'" + text)
+    return text.mask(formulas & ~stripped.str.fullmatch(_HARMLESS, na=False), "'" + text)

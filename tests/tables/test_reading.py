@@ -290,3 +290,11 @@ def test_totals_are_refused_above_empty_rows(read, as_text):
 def test_original_text_may_have_no_rows(read, below):
     frame = read("age,sex,hired" + below, as_text=True)
     assert (list(frame), len(frame)) == (["age", "sex", "hired"], 0)
+
+
+@pytest.mark.parametrize("line", [' "a, b",1', '1, "a, b"'])
+@pytest.mark.parametrize("rows_before", [0, 300_000])
+def test_one_space_before_a_quote_is_skipped_wherever_it_is(tmp_path, line, rows_before):
+    path = tmp_path / "rows.csv"
+    path.write_text("left,right\n" + "x,y\n" * rows_before + line + "\n")
+    assert "a, b" in read_table(path, ["left"]).iloc[-1].tolist()
