@@ -5,6 +5,7 @@ The score is `1 - count(prediction_i != prediction_j) / (n k)`, over the k neare
 so the order of the rows does not matter.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -68,7 +69,7 @@ def _search_in(space: NDArray) -> Search:
     from scipy.spatial import KDTree
 
     # Few points are asked about, so a tree that is quick to build beats one that is quick to search.
-    tree = KDTree(space, leafsize=max(16, len(space) // 2048), balanced_tree=False, compact_nodes=False)
+    tree = KDTree(space, leafsize=max(16, math.isqrt(len(space)) // 8), balanced_tree=False, compact_nodes=False)
     return lambda asked, count: tree.query(asked, range(1, count + 1))
 
 
