@@ -1,5 +1,21 @@
+"""The process of the `lightning-fair` command."""
+
+import gc
 import sys
 
 from lightning_fair.cli import main
 
-sys.exit(main())
+# Full collections find nothing among the million objects that torch and Lightning make as they load. At Python's
+# usual rate, those during imports and at exit take a quarter of a small fit's time.
+FULL_COLLECTION_INTERVAL = 1000
+
+
+def run() -> int:
+    gc.set_threshold(*gc.get_threshold()[:2], FULL_COLLECTION_INTERVAL)
+    exit_code = main()
+    gc.freeze()
+    return exit_code
+
+
+if __name__ == "__main__":
+    sys.exit(run())
