@@ -28,7 +28,8 @@ REFERENCE_CASES = (Case(Shape("five")), Case(Shape()))
 OTHER_CASES = (
     Case(Shape(activation=nn.ReLU)),
     Case(Shape(hidden=(128,) * 4)),
-    Case(Shape(activation=nn.GELU, layer_norm=True)),
+    Case(Shape(activation=nn.SiLU, norm=nn.BatchNorm1d)),
+    Case(Shape(activation=nn.GELU, norm=nn.LayerNorm)),
     Case(Shape("wide")),
     Case(Shape("classes")),
     Case(Shape(), 32),
@@ -58,7 +59,7 @@ class Outcome(NamedTuple):
 
 def _title(problem: Problem, shape: Shape) -> str:
     widths = "-".join(map(str, [problem.x.shape[1], *shape.hidden, problem.network[-1].out_features]))
-    kind = shape.activation.__name__ + " with LayerNorm" * shape.layer_norm
+    kind = " with ".join(part.__name__ for part in (shape.activation, shape.norm) if part)
     return f"{widths} {kind}, {len(problem.x):,} rows, r = {problem.radius}"
 
 

@@ -144,7 +144,7 @@ def _targets(goal: Goal, our_seeds: list[Score], slow_seeds: list[Score]) -> Ite
 
 def run(quick: bool) -> Iterator[Table]:
     free = {
-        "`EmbeddedMLP`": _ours(GOALS[0].config, **{"model.constraint": None}),
+        f"`{GOALS[0].config}` without its constraint": _ours(GOALS[0].config, **{"model.constraint": None}),
         "Gradient boosting": _peer(boosting.unconstrained, SEEDS),
     }
     yield _table("No constraint", _scores(free, quick), "independence")

@@ -26,7 +26,7 @@ class Shape:
     data: str = "adult"
     hidden: tuple[int, ...] = (64, 64)
     activation: type[nn.Module] = nn.Tanh
-    layer_norm: bool = False
+    norm: type[nn.Module] | None = None
 
 
 def row_loss(logits: Tensor, y: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ def held_out_batch(shape: Shape, rows: int) -> tuple[Tensor, Tensor]:
 def build(inputs: int, outputs: int, shape: Shape) -> nn.Sequential:
     widths, layers = [inputs, *shape.hidden], []
     for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), *([nn.LayerNorm(after)] if shape.layer_norm else []), shape.activation()]
+        layers += [nn.Linear(before, after), *([shape.norm(after)] if shape.norm else []), shape.activation()]
     return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
 
 
