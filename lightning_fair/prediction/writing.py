@@ -63,6 +63,9 @@ class Parquet:
         import pyarrow
 
         def column(cells: pd.Series) -> Any:
+            # With no cell to show a type, a column of objects would get Parquet's null type.
+            if cells.empty and cells.dtype == object:
+                return pyarrow.array([], pyarrow.string())
             try:
                 return pyarrow.array(cells, from_pandas=True)
             # A spreadsheet's column can mix numbers with text, and Parquet's cannot.
