@@ -23,6 +23,7 @@ from lightning_fair.training import checkpoints, resuming
 from lightning_fair.training.batches import Batch, require_batch
 from lightning_fair.training.layout import sample_rows, tabular_data
 from lightning_fair.training.optimizers import make_optimizer, monitored_by, with_scheduler
+from lightning_fair.training.pile import Pile
 from lightning_fair.training.ranks import copy_from_first_rank, from_all_ranks, sum_ranks
 from lightning_fair.training.selection import choose
 from lightning_fair.training.storable import StorableClassifier
@@ -111,7 +112,7 @@ class RobustModule(StorableClassifier):
         self._made: resuming.Made = {}
         self._made_before: resuming.Made | None = None
         self._validated_epoch: int | None = None
-        self._losses: list[Tensor] = []
+        self._losses = Pile()
 
     @property
     def threshold_rule(self) -> str:
@@ -147,7 +148,7 @@ class RobustModule(StorableClassifier):
         # A loaded model is in eval mode, and Lightning would train it so.
         if not self.training:
             self.train()
-        self._losses.clear()
+        self._losses = Pile()
         if data := tabular_data(self.trainer):
             if resumed:
                 self.layout.require_same_split(data, None)
@@ -190,7 +191,7 @@ class RobustModule(StorableClassifier):
     @torch.compiler.disable
     def _note_loss(self, loss: Tensor) -> None:
         # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
-        self._losses.append(loss.detach())
+        self._losses.add(loss.detach())
 
     def _perturbed(self, x: Tensor, y: Tensor, group: Tensor, adversary: Adversary, batch_idx: int) -> Tensor:
         radius = self._warming_radius(group, batch_idx) if self.warmup_epochs else self.row_radius(self.radius, group)
@@ -219,7 +220,7 @@ class RobustModule(StorableClassifier):
 
     def on_train_epoch_end(self) -> None:
         self.log_figures({"train/loss": self._close_steps()})
-        self._losses.clear()
+        self._losses = Pile()
         # Lightning still holds an earlier epoch's validation figures if this one had none.
         fresh = ("train/", "time/", "val/") if self._validated_epoch == self.current_epoch else ("train/", "time/")
         logged = {name: float(value) for name, value in self.trainer.callback_metrics.items() if name.startswith(fresh)}
@@ -328,7 +329,7 @@ class RobustModule(StorableClassifier):
             reads_all = trainer.limit_train_batches == 1 and isinstance(trainer.limit_train_batches, float)
             if reads_all and trainer.is_last_batch and self.current_epoch == 0 and not tabular_data(trainer):
                 self._require_rows_for_goals(self._steering.label_counts)
-        loss = float(torch.stack(self._losses).float().mean()) if self._losses else 0.0
+        loss = float(self._losses.columns()[0].float().mean()) if self._losses else 0.0
         weights_hold = all(parameter.isfinite().all() for parameter in self.parameters())
         loss = float(np.mean(from_all_ranks(loss if weights_hold else np.nan)))
         if not np.isfinite(loss):

@@ -16,6 +16,7 @@ from lightning_fair.metrics.counts import ratio
 from lightning_fair.module import RobustModule
 from lightning_fair.networks.logits import predicted_class, probabilities
 from lightning_fair.schema import CategoricalColumn, NumericColumn, Schema
+from lightning_fair.training.pile import Pile
 from lightning_fair.training.ranks import from_all_ranks, sum_ranks
 from lightning_fair.training.totals import Assessed, Totals
 
@@ -59,14 +60,12 @@ class Evidence:
         self.totals = Totals(model.layout.groups, len(model.layout.label.classes))
         self._exact = is_exact_for(model.network)
         self._stride = max(1, math.ceil(expected_rows / (EXACT_CURVE_ROWS if self._exact else CURVE_ROWS)))
-        self._sample: list[tuple[Tensor, ...]] = []
+        self._sample = Pile()
 
     @torch.no_grad()
     def add(self, batch: Assessed) -> None:
         first = -self.tally.rows % self._stride
-        self._sample.append(
-            tuple(part[first :: self._stride].cpu().clone() for part in (batch.x, batch.y, batch.group))
-        )
+        self._sample.add(*(part[first :: self._stride].cpu().clone() for part in (batch.x, batch.y, batch.group)))
         parts = (
             batch.prediction,
             batch.y,
@@ -90,7 +89,7 @@ class Evidence:
         self.tally = first
         self.totals.sum_ranks()
         self._unmoved = sum_ranks(self._unmoved)
-        self._sample = [batch for rank in from_all_ranks(self._sample) for batch in rank]
+        self._sample = Pile.of(from_all_ranks(self._sample))
 
     def flips(self) -> list[dict[str, Any]]:
         rows = self.tally.rows
@@ -107,7 +106,7 @@ class Evidence:
     def robustness(self) -> dict[str, Any]:
         model, names = self._model, self._model.layout.grouping.names
         overall, by_group = self.totals.robust_accuracy(names)
-        x, y, group = (part.to(model.device) for part in self._rows())
+        x, y, group = (part.to(model.device) for part in self._sample.columns())
         unit = model.attack_radius or 0.1
         slots = (group % (len(names) + 1)).cpu().numpy()
         holds = torch.ones_like(y, dtype=torch.bool)
@@ -134,10 +133,7 @@ class Evidence:
         }
 
     def boundary(self) -> "Boundary | None":
-        return boundary_of(self._model, *self._rows())
-
-    def _rows(self) -> list[Tensor]:
-        return [torch.cat(column) for column in zip(*self._sample, strict=True)]
+        return boundary_of(self._model, *self._sample.columns())
 
 
 @torch.no_grad()

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from lightning_fair.constraints.merit import objective
 from lightning_fair.constraints.thresholds import tune_thresholds
 from lightning_fair.errors import InputError
 from lightning_fair.metrics import counts
+from lightning_fair.training.pile import Pile
 from lightning_fair.training.ranks import from_all_ranks, sum_ranks
 
 
@@ -49,7 +49,7 @@ class Totals:
         self.weighted = np.zeros_like(self.table)
         self.robust = np.zeros_like(self.table)
         self._loss_and_attacked = np.zeros(2)
-        self._rows: list[tuple[NDArray, ...]] | None = [] if keep_rows else None
+        self._keeps_rows, self._rows = keep_rows, Pile()
 
     def add(self, batch: Assessed) -> None:
         group = batch.group.cpu()
@@ -61,8 +61,8 @@ class Totals:
         self._loss_and_attacked += (float((batch.loss * batch.weight).sum()), batch.robust is not None)
         if batch.robust is not None:
             self.robust += counts.count_table(*ids, *self._sizes, batch.robust.cpu().numpy())
-        if self._rows is not None:
-            self._rows.append((batch.logits.cpu().numpy(), *(part.astype(np.int32) for part in ids[1:]), weight))
+        if self._keeps_rows:
+            self._rows.add(*(part.cpu() for part in (batch.logits, batch.y.int(), group.int(), batch.weight)))
 
     def sum_ranks(self) -> None:
         self.table, self.weighted, self.robust = sum_ranks(np.stack([self.table, self.weighted, self.robust]))
@@ -70,8 +70,7 @@ class Totals:
 
     def retune(self, limits: Mapping[str, float], per_group: bool) -> list[float]:
         """Find the best thresholds for all ranks' rows, and count those rows again under them."""
-        batches = [batch for rank in from_all_ranks(self._rows or []) for batch in rank]
-        logits, y, group, weight = map(np.concatenate, zip(*batches, strict=True))
+        logits, y, group, weight = (column.numpy() for column in Pile.of(from_all_ranks(self._rows)).columns())
         thresholds = tune_thresholds(logits, y, group, weight, self._sizes[0], limits, per_group)
         ids = (logits > thresholds[group], y, group)
         self.table, self.weighted = (counts.count_table(*ids, *self._sizes, w) for w in (None, weight))
