@@ -22,7 +22,7 @@ from lightning_fair.regions import Region
 from lightning_fair.training import checkpoints, resuming
 from lightning_fair.training.batches import Batch, require_batch
 from lightning_fair.training.layout import sample_rows, tabular_data
-from lightning_fair.training.optimizers import make_optimizer, monitored_by, with_scheduler
+from lightning_fair.training.optimizers import fuse_on_one_thread, make_optimizer, monitored_by, with_scheduler
 from lightning_fair.training.pile import Pile
 from lightning_fair.training.ranks import copy_from_first_rank, from_all_ranks, sum_ranks
 from lightning_fair.training.selection import choose
@@ -163,6 +163,8 @@ class RobustModule(StorableClassifier):
         validates = trainer.enable_validation and (trainer.val_dataloaders is None or any(trainer.num_val_batches))
         if (self.threshold_rule != "fixed" or self.limits) and not validates:
             rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
+        if self.optimizer is None and type(self).configure_optimizers is RobustModule.configure_optimizers:
+            fuse_on_one_thread(trainer.optimizers[0])
         if self._made_before:
             scheduler = next((config.scheduler for config in trainer.lr_scheduler_configs), None)
             resuming.apply_new_settings(trainer.optimizers[0], scheduler, self._made_before, self._made)

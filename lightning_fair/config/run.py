@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
@@ -12,6 +13,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.profilers import PassThroughProfiler
 
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
@@ -30,12 +32,20 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
+_NOTHING = nullcontext()
 
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> Any:
         """Raise, so that the command line shows the cause alone and not pages of usage."""
         raise InputError(message) from ex
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning enters some thirty profiled blocks a step, and its idle profiler makes a generator for each."""
+
+    def profile(self, action_name: str) -> Any:
+        return _NOTHING
 
 
 class _Settings(LightningCLI):
@@ -118,6 +128,7 @@ class Run(_Settings):
         callbacks.sort(key=lambda callback: not isinstance(callback, ProgressBar))
         if options["enable_checkpointing"] is not False:
             callbacks.append(LastCheckpoint())
+        options["profiler"] = options["profiler"] or _NoProfiler()
         # Ours is first, because the first logger names the run's folder.
         self._logger = RunLogger(options["default_root_dir"] or "", self.settings)
         loggers = [self._logger, *(one for one in loggers if isinstance(one, Logger))]

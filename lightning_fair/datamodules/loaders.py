@@ -57,11 +57,14 @@ class ShuffledSampler(DistributedSampler[int]):
         return islice(chain.from_iterable(self._windows()), self.num_samples)
 
 
-class _DeferredLoader(DataLoader[Batch]):
-    """On a resume Lightning calls `iter` before `set_epoch`, and workers would prefetch the wrong order."""
-
+class _Loader(DataLoader[Batch]):
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
-        yield from super().__iter__()
+        """A generator: on a resume Lightning calls this before `set_epoch`, and workers would prefetch at once."""
+        if self.num_workers:
+            yield from super().__iter__()
+        else:
+            # Without workers, DataLoader's own iterator adds only bookkeeping, which costs more than a small batch.
+            yield from map(self.dataset.__getitems__, self.batch_sampler)  # type: ignore[attr-defined, arg-type]
 
 
 def _already_collated(batch: Batch) -> Batch:
@@ -71,7 +74,7 @@ def _already_collated(batch: Batch) -> Batch:
 def make_loader(rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int) -> DataLoader[Batch]:
     # Workers would share the one read position of the scratch file.
     workers = 0 if rows.on_disk else workers
-    return (_DeferredLoader if workers else DataLoader)(
+    return _Loader(
         dataset=rows,
         sampler=sampler,
         batch_size=batch_size,

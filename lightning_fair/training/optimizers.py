@@ -23,9 +23,7 @@ def make_optimizer(
     parameters = [parameter for parameter in parameters if parameter.requires_grad]
     if factory is None:
         # One kernel for all parameters saves a tenth of a small model's step, but Lightning cannot clip with it.
-        # On a CPU it also wakes every thread, which makes a step ten times slower once the cores are shared.
-        one_thread = torch.get_num_threads() == 1
-        fused = not clips and all(parameter.is_cuda or (parameter.is_cpu and one_thread) for parameter in parameters)
+        fused = not clips and all(parameter.is_cuda for parameter in parameters)
         return torch.optim.Adam(parameters, fused=fused or None, **settings)  # type: ignore[arg-type]
     chosen = {name: value for name, value in settings.items() if value != DEFAULTS[name]}
     if isinstance(factory, type):
@@ -41,6 +39,16 @@ def make_optimizer(
                 f"With an optimizer of your own, set {name} on the optimizer alone."
             )
     return optimizer
+
+
+def fuse_on_one_thread(adam: Optimizer) -> None:
+    """On a CPU the fused kernel wakes every thread, which makes a step ten times slower once the cores are shared.
+
+    So it is chosen as training starts, when the number of threads is settled.
+    """
+    for group in adam.param_groups:
+        if all(parameter.is_cpu for parameter in group["params"]):
+            group["fused"] = torch.get_num_threads() == 1 or None
 
 
 def monitored_by(scheduler: LRScheduler | None) -> str:

@@ -20,5 +20,6 @@ def test_only_small_models_lose_their_threads_and_only_while_they_train(monkeypa
     try:
         trainer.fit(RobustModule(MLP([width, width]), adversary=None), Unfair2DDataModule(batch_size=100))
         assert (seen, torch.get_num_threads()) == ([expected], 2)
+        assert bool(trainer.optimizers[0].param_groups[0]["fused"]) == (expected == 1)
     finally:
         torch.set_num_threads(before)
