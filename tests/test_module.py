@@ -277,3 +277,11 @@ def test_a_nan_loss_stops_the_run(adversary, network):
     model = RobustModule(network, adversary, constraint=GapConstraint())
     with pytest.raises(InputError, match="NaN"):
         trainer().fit(model, loader((x, y, group)), loader(rows()))
+
+
+def test_a_weight_that_is_a_slice_trains_in_its_own_cells():
+    network, whole = torch.nn.Linear(2, 4), torch.ones(4, 4)
+    network.weight.data = whole[:, :2]
+    batch = torch.randn(8, 2), torch.arange(8) % 4, torch.arange(8) % 2
+    trainer().fit(RobustModule(network, None), loader(batch))
+    assert (whole == 1).tolist() == [[False, False, True, True]] * 4

@@ -60,10 +60,10 @@ class ShuffledSampler(DistributedSampler[int]):
 class _Loader(DataLoader[Batch]):
     def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
         """A generator: on a resume Lightning calls this before `set_epoch`, and workers would prefetch at once."""
-        if self.num_workers:
+        if self.num_workers or self.pin_memory or self.collate_fn is not _already_collated:
             yield from super().__iter__()
         else:
-            # Without workers, DataLoader's own iterator adds only bookkeeping, which costs more than a small batch.
+            # Here DataLoader's own iterator would add only bookkeeping, which costs more than a small batch.
             yield from map(self.dataset.__getitems__, self.batch_sampler)  # type: ignore[attr-defined, arg-type]
 
 

@@ -17,6 +17,9 @@ class CoarseChainObjective(ChainObjective):
 
     def __init__(self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, layers: list[Layer]) -> None:
         super().__init__(network, x, y, basis, layers)
+        if any(type(part) is nn.BatchNorm1d for part in network.modules()):
+            # Such a network may take raw values, such as years, whose differences would be rounded away.
+            self._clean_first = super()._first_layer(None).bfloat16()
         self._layers = [
             Layer(weight.bfloat16(), bias.bfloat16(), activation) for weight, bias, activation in self._layers
         ]

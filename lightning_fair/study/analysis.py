@@ -1,5 +1,6 @@
 """What a study's results say: which setting to take, and who gained or lost when a gap closed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,13 @@ class Setting:
         """The value on an axis, or None if the axis does not apply, as an adversary's do not to the baseline."""
         if axis == RADIUS:
             return None if self.is_baseline else self.radius
-        return self.variant[axis]
+        value = self.variant[axis]
+        # YAML reads 1e-3 as text.
+        return (
+            float(value)
+            if isinstance(value, str) and re.fullmatch(r"-?[0-9]+\.?[0-9]*[eE][+-]?[0-9]+", value)
+            else value
+        )
 
     def has_place_on(self, axis: str) -> bool:
         is_idle = self.is_baseline and axis.startswith((RADIUS, ADVERSARY))

@@ -23,7 +23,7 @@ def make_optimizer(
     parameters = [parameter for parameter in parameters if parameter.requires_grad]
     if factory is None:
         # One kernel for all parameters saves a tenth of a small model's step, but Lightning cannot clip with it.
-        fused = not clips and all(parameter.is_cuda for parameter in parameters)
+        fused = not clips and all(parameter.is_cuda and _can_fuse(parameter) for parameter in parameters)
         return torch.optim.Adam(parameters, fused=fused or None, **settings)  # type: ignore[arg-type]
     chosen = {name: value for name, value in settings.items() if value != DEFAULTS[name]}
     if isinstance(factory, type):
@@ -48,7 +48,12 @@ def fuse_on_one_thread(adam: Optimizer) -> None:
     """
     for group in adam.param_groups:
         if all(parameter.is_cpu for parameter in group["params"]):
-            group["fused"] = torch.get_num_threads() == 1 or None
+            group["fused"] = (torch.get_num_threads() == 1 and all(map(_can_fuse, group["params"]))) or None
+
+
+def _can_fuse(parameter: nn.Parameter) -> bool:
+    """The fused kernel ignores strides, so on a slice it would update the wrong cells."""
+    return parameter.is_floating_point() and parameter.is_contiguous()
 
 
 def monitored_by(scheduler: LRScheduler | None) -> str:

@@ -29,3 +29,16 @@ def test_coarse_passes_attack_about_as_well_and_stay_in_the_region(activation, c
 def test_coarse_losses_are_never_compared():
     with pytest.raises(InputError, match="adaptive=False"):
         PGD(derivatives="bfloat16")
+
+
+def test_raw_values_behind_a_batch_norm_keep_their_differences():
+    torch.manual_seed(0)
+    norm = nn.BatchNorm1d(4)
+    norm.running_mean += 2000
+    network = nn.Sequential(norm, nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 1))
+    x, y = torch.randn(200, 4), torch.randint(2, [200])
+    coarse, fine = (
+        perturb(network, x + 2000, y, PGD(2, adaptive=False, derivatives=source), 0.2) - (x + 2000)
+        for source in ("bfloat16", "autodiff")
+    )
+    assert torch.cosine_similarity(coarse, fine).mean() > 0.99

@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -84,3 +86,16 @@ def test_a_loss_that_overflows_is_named_and_never_saved(capsys):
     flags = ["--optimizer=SGD", "--optimizer.lr=1e10", "--optimizer.weight_decay=1", "--data.batch_size=200"]
     assert "NaN or infinite" in refusal(capsys, "fit", *flags, "--model.adversary=null")
     assert cases.weights(RobustModule.load_from_checkpoint(last_checkpoint(latest_run()))).isfinite().all()
+
+
+def test_a_file_that_a_callback_leaves_open_is_flushed_at_exit():
+    Path("notes.py").write_text(
+        "from pytorch_lightning import Callback\n"
+        "class Notes(Callback):\n"
+        "    def on_train_start(self, trainer, model):\n"
+        "        self.trainer, self.file = trainer, open('notes.txt', 'w')\n"
+        "        self.file.write('kept')\n"
+    )
+    arguments = ["fit", "--trainer.fast_dev_run=true", "--trainer.callbacks=notes.Notes"]
+    subprocess.run([sys.executable, "-m", "lightning_fair", *arguments], check=True, capture_output=True)
+    assert Path("notes.txt").read_text() == "kept"

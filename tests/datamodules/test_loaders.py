@@ -8,7 +8,7 @@ import pytest
 import torch
 from pytorch_lightning import LightningModule, Trainer
 
-from lightning_fair.datamodules import rows
+from lightning_fair.datamodules import Unfair2DDataModule, rows
 from lightning_fair.datamodules.loaders import default_batch_size
 from lightning_fair.errors import InputError
 
@@ -124,3 +124,11 @@ def test_a_test_file_inside_the_training_folder_is_refused(people, as_folder, nu
 
 def test_default_batch_sizes():
     assert [default_batch_size(rows) for rows in (10, 800, 3200, 13_000, 10**7)] == [16, 16, 64, 256, 512]
+
+
+def test_a_collate_function_of_ones_own_is_used():
+    data = Unfair2DDataModule()
+    data.setup()
+    loader = data.train_dataloader()
+    loader.collate_fn = len
+    assert next(iter(loader)) == 3

@@ -189,6 +189,7 @@ def test_the_frontier_drops_a_point_that_is_only_as_accurate_as_a_fairer_one():
         ({"radius": [0.05, 0.1], "data.batch_size": [32, 64]}, ["radius", "batch size"]),
         ({"adversary": ["PGD"], "model.adversary.steps": [1, 100]}, ["steps"]),
         ({"model.weight_decay": [None, 0.1, 0.2]}, ["radius"]),
+        ({"model.weight_decay": [0, "1e-3", 0.1]}, ["weight decay"]),
         ({"model.average_weights": [True, False]}, ["radius"]),
     ],
 )
