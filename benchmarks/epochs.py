@@ -55,7 +55,7 @@ def _paper_job(folder: str, quick: bool) -> Iterator[Table]:
     fits: dict[str, Fit] = {name: partial(_fit, make, adversary) for name, adversary in adversaries.items()}
     usual = "Usual recipe, 1 step"
     fits[usual] = partial(recipe.fit_like, make({}), (), 1, 1.0)
-    seconds = _epoch_seconds(fits, 1 if quick else 5)
+    seconds = _epoch_seconds(fits, 1 if quick else 15)
     yield _table(
         "The paper's Adult job",
         seconds,
@@ -102,7 +102,7 @@ def _mlp_job(folder: str, radius: float, quick: bool) -> Iterator[Table]:
     fits: dict[str, Fit] = {name: partial(_fit, make, adversary) for name, adversary in adversaries.items()}
     usual = f"Usual recipe: {rival.name}"
     fits[usual] = partial(recipe.fit_like, template, shape.hidden, *rival.settings)
-    seconds = _epoch_seconds(fits, 1 if quick else 3)
+    seconds = _epoch_seconds(fits, 1 if quick else 7)
     yield _table(
         f"{data.schema.width}-64-64-1 tanh on Adult, r = {radius}",
         seconds,
