@@ -27,9 +27,8 @@ def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
     return Point(torch.lerp(held.z, rival.z, won), torch.where(wins, rival.value, held.value)), won
 
 
-def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor, times: float = 1) -> Tensor:
-    """Move by `step` a number of `times`, and project."""
-    return project_in_place(torch.addcmul(z, gradient, step / lengths(gradient), value=times), radius)
+def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Tensor:
+    return project_in_place(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
 
 
 def ascend(objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP) -> Point:

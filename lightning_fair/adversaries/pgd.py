@@ -52,7 +52,7 @@ class PGD(Adversary):
         if not self.adaptive and not self.restarts:
             z = to_length(objective.gradient(), radius)
             for _ in range(self.steps - 1):
-                z = step_along(z, objective.gradient(z), radius, radius, self.step_size)
+                z = step_along(z, objective.gradient(z), radius * self.step_size, radius)
             return widen(z)
 
         clean_value, gradient = objective.value_and_gradient()

@@ -16,7 +16,7 @@ from lightning_fair.derivatives.activations import SIGMOID, TANH, Activation
 from lightning_fair.derivatives.layers import Layer
 from lightning_fair.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
-from lightning_fair.networks.logits import require_labels
+from lightning_fair.networks.logits import require_labels, rival_logits
 from lightning_fair.networks.stack import split_rows
 from lightning_fair.regions import Basis
 
@@ -76,6 +76,7 @@ class ChainObjective(Objective):
                 self._activations.append(SIGMOID if self._is_swapped[index] else activation)
         self._biases: dict[int, Tensor] = {}
         self._clean_first: Tensor | None = None
+        self._sign: Tensor | None = None
         self._last_slope: Tensor | None = None
 
     def value(self, z: Tensor | None = None) -> Tensor:
@@ -86,8 +87,11 @@ class ChainObjective(Objective):
             return self._rows(self._signs() * self._backward_weights[0])
         kept, rows = self._hidden(z)
         # With two classes the margin's slope in the logit is known without the logit.
-        shares = None if self._is_binary else self._shares(self._rivals(self._logits(rows)))
-        return self._backward(kept, shares)[0]
+        if self._is_binary:
+            return self._backward(kept, None)[0]
+        # With more, the rivals' shares are known without the true class's logit.
+        rivals = self._rows(self._logits(rows)).scatter_(1, self.y.unsqueeze(1), -torch.inf)
+        return self._backward(kept, self._shares(rivals))[0]
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
         kept, value, shares = self._forward(z)
@@ -184,11 +188,12 @@ class ChainObjective(Objective):
         kept, rows = self._hidden(z)
         logits = self._logits(rows)
         if self._is_binary:
-            return _Pass(kept, (logits * self._signs()).view(-1), None)
-        own = self._rows(logits).gather(1, self.y.unsqueeze(1))[:, 0]
-        rivals = self._rivals(logits)
+            if self._sign is None:
+                self._sign = self._signs()
+            return _Pass(kept, (logits * self._sign).view(-1), None)
+        rivals = rival_logits(self._rows(logits), self.y)
         shares = self._shares(rivals)
-        return _Pass(kept, rivals.amax(1).sub_(own).sub_(self._rows(shares).amax(1).log_()), shares)
+        return _Pass(kept, rivals.amax(1) - self._rows(shares).amax(1).log_(), shares)
 
     def _logits(self, last_hidden: Tensor) -> Tensor:
         return self._apply_layer(len(self._activations), last_hidden) if self._activations else last_hidden
@@ -196,9 +201,6 @@ class ChainObjective(Objective):
     def _signs(self, size: int = 1) -> Tensor:
         signs = _label_signs(size, self._backward_weights[0].dtype, self.x.device)
         return self._blocks(signs.index_select(0, self.y))
-
-    def _rivals(self, logits: Tensor) -> Tensor:
-        return self._rows(logits).scatter_(1, self.y.unsqueeze(1), -torch.inf)
 
     def _shares(self, rivals: Tensor) -> Tensor:
         return self._blocks(rivals.T.softmax(0).T if rivals.shape[1] < SHORT_AXIS else rivals.softmax(1))

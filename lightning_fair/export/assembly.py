@@ -24,6 +24,8 @@ def assemble(trained: Trained, prefix: str) -> ModelProto:
     classes = schema.label.classes
     inputs = describe_inputs(schema, model.needs_groups)
     score, prediction, class_scores = (prefix + name for name in ("score", "prediction", "class_scores"))
+    added = [score, prediction, class_scores] if len(classes) > 2 else [score, prediction]
+    require_free_names(added, [described["name"] for described in inputs.values()])
     traced = compose.add_prefix(trace_decision(model), _TRACED)
     score_type = traced.graph.output[0].type.tensor_type.elem_type
 
@@ -42,8 +44,6 @@ def assemble(trained: Trained, prefix: str) -> ModelProto:
     if len(classes) > 2:
         graph.add("Identity", f"{_TRACED}class_scores", name=class_scores)
         outputs.append((class_scores, score_type, ["rows", len(classes)]))
-
-    require_free_names([name for name, *_ in outputs], [one["name"] for one in inputs.values()])
 
     whole = helper.make_model(
         helper.make_graph(

@@ -52,17 +52,16 @@ class Totals:
         self._keeps_rows, self._rows = keep_rows, Pile()
 
     def add(self, batch: Assessed) -> None:
-        group = batch.group.cpu()
+        y, group, weight = batch.y.cpu(), batch.group.cpu(), batch.weight.cpu()
         require_groups(group, self._sizes[0])
-        ids = (batch.prediction.cpu().numpy(), batch.y.cpu().numpy(), group.numpy())
-        weight = batch.weight.cpu().numpy()
+        ids = (batch.prediction.cpu().numpy(), y.numpy(), group.numpy())
         self.table += counts.count_table(*ids, *self._sizes)
-        self.weighted += counts.count_table(*ids, *self._sizes, weight)
+        self.weighted += counts.count_table(*ids, *self._sizes, weight.numpy())
         self._loss_and_attacked += (float((batch.loss * batch.weight).sum()), batch.robust is not None)
         if batch.robust is not None:
             self.robust += counts.count_table(*ids, *self._sizes, batch.robust.cpu().numpy())
         if self._keeps_rows:
-            self._rows.add(*(part.cpu() for part in (batch.logits, batch.y.int(), group.int(), batch.weight)))
+            self._rows.add(batch.logits.cpu(), y.int(), group.int(), weight)
 
     def sum_ranks(self) -> None:
         self.table, self.weighted, self.robust = sum_ranks(np.stack([self.table, self.weighted, self.robust]))
