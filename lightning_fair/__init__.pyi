@@ -1,6 +1,6 @@
+from .adversaries.regions import Region as Region
 from .errors import InputError as InputError
 from .export import export_onnx as export_onnx
 from .module import RobustModule as RobustModule
 from .prediction import predict as predict
 from .prediction import predict_file as predict_file
-from .regions import Region as Region

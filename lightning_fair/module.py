@@ -4,21 +4,20 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pytorch_lightning.cli import LRSchedulerCallable, OptimizerCallable
-from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lightning_fair import specs
 from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact_for, perturb, radius_ceiling
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.constraints import GapGoal, Steering
 from lightning_fair.constraints.goals import limits_of
 from lightning_fair.constraints.keeper import Keeper
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError, require_between, require_choice
+from lightning_fair.namespace import cli, pl
 from lightning_fair.networks import Affine, Architecture
 from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
-from lightning_fair.regions import Region
 from lightning_fair.training import checkpoints, resuming
 from lightning_fair.training.batches import Batch, require_batch
 from lightning_fair.training.layout import sample_rows, tabular_data
@@ -70,8 +69,8 @@ class RobustModule(StorableClassifier):
         constraint: GapGoal | list[GapGoal] | None = None,
         lr: float = 0.01,
         weight_decay: float | None = None,
-        optimizer: OptimizerCallable | None = None,
-        lr_scheduler: LRSchedulerCallable | None = None,
+        optimizer: cli.OptimizerCallable | None = None,
+        lr_scheduler: cli.LRSchedulerCallable | None = None,
         clean_weight: float = 0.0,
         warmup_epochs: float = 0.0,
         threshold: Literal["auto", "fixed", "shared", "per_group"] = "auto",
@@ -156,13 +155,15 @@ class RobustModule(StorableClassifier):
             self._require_rows_for_goals(data.training_counts)
             self._point_out_ceiling()
         if self.adversary is not None and self.layout.inputs is not None and self.basis is None:
-            rank_zero_warn("No column is numeric, so nothing is perturbed. A region can let categories move.")
+            pl.utilities.rank_zero_warn(
+                "No column is numeric, so nothing is perturbed. A region can let categories move."
+            )
 
     def on_train_start(self) -> None:
         trainer = self.trainer
         validates = trainer.enable_validation and (trainer.val_dataloaders is None or any(trainer.num_val_batches))
         if (self.threshold_rule != "fixed" or self.limits) and not validates:
-            rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
+            pl.utilities.rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
         if self.optimizer is None and type(self).configure_optimizers is RobustModule.configure_optimizers:
             fuse_on_one_thread(trainer.optimizers[0])
         if self._made_before:
@@ -353,7 +354,7 @@ class RobustModule(StorableClassifier):
             x, y, _, weight = self.unpack(sample_rows(self.trainer))
             ceiling = radius_ceiling(x, y, torch.ones(len(y)) if weight is None else weight)
             if self.radius >= ceiling:
-                rank_zero_warn(
+                pl.utilities.rank_zero_warn(
                     f"The radius {self.radius:g} is past the ceiling of {ceiling:.3f} for this data (half the "
                     "distance between the class means). The best robust affine model there gives everyone the "
                     "same answer, so expect a collapse."

@@ -11,11 +11,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
 from lightning_fair import InputError, RobustModule
 from lightning_fair.adversaries import PGD, TRS, BlackBox, RandomDirection
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.callbacks import FairnessReport
 from lightning_fair.constraints import GapConstraint
 from lightning_fair.datamodules import Unfair2DDataModule
 from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
-from lightning_fair.regions import Region
 from tests.training.cases import Wide, isolated, loader, people, rows, small_network, table, trainer, weights  # noqa: F401
 
 

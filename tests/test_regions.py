@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from lightning_fair.adversaries import TRS, RandomDirection, perturb
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.errors import InputError
-from lightning_fair.regions import Region
 from lightning_fair.schema import CategoricalColumn, Grouping, Label, NumericColumn, Schema
 
 close = torch.testing.assert_close

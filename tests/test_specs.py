@@ -9,7 +9,7 @@ import yaml
 
 from lightning_fair import InputError, specs
 from lightning_fair.adversaries import PGD, Adversary
-from lightning_fair.regions import Region
+from lightning_fair.adversaries.regions import Region
 
 
 class Base:
@@ -61,7 +61,16 @@ def test_the_outermost_call_is_recorded():
 
 
 @pytest.mark.parametrize(
-    "path", ["pathlib.Path", "os.getcwd", "lightning_fair.regions.Region", "lightning_fair.__main__.x", "PGD", 3, "..a"]
+    "path",
+    [
+        "pathlib.Path",
+        "os.getcwd",
+        "lightning_fair.adversaries.regions.Region",
+        "lightning_fair.__main__.x",
+        "PGD",
+        3,
+        "..a",
+    ],
 )
 def test_only_the_expected_kind_is_imported(path):
     with pytest.raises(InputError, match="not a subclass of Adversary"):

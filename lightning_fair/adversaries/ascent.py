@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_fair.derivatives import Objective
+from lightning_fair.adversaries.derivatives import Objective
 from lightning_fair.trust_region.ball import lengths, project_in_place
 
 # In radii. A step well past the boundary turns a row fastest towards its gradient; rows that overshoot halve it.

@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from lightning_fair.adversaries.derivatives import Objective, open_objective
+from lightning_fair.adversaries.regions import Basis, Region
 from lightning_fair.adversaries.stopwatch import timed
-from lightning_fair.derivatives import Objective, open_objective
+from lightning_fair.batch import as_ids
 from lightning_fair.errors import InputError
-from lightning_fair.networks.logits import RowLoss, as_ids
-from lightning_fair.regions import Basis, Region
+from lightning_fair.networks.logits import RowLoss
 from lightning_fair.specs import Describable
 from lightning_fair.trust_region.ball import project, radius_column
 
@@ -36,7 +37,7 @@ class Adversary(Describable, ABC):
         """Return `z`, `[B, objective.size]`, for a `[B, 1]` radius. `perturb` projects it into the ball."""
 
     def derivative_source(self, network: nn.Module) -> str:
-        """One of `lightning_fair.derivatives.SOURCES`."""
+        """One of `lightning_fair.adversaries.derivatives.SOURCES`."""
         return "auto"
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, Point, better, step_along, unless_lower
 from lightning_fair.adversaries.base import Adversary
-from lightning_fair.derivatives import Objective
+from lightning_fair.adversaries.derivatives import Objective
 from lightning_fair.errors import require_between
 from lightning_fair.trust_region.ball import project, to_length
 

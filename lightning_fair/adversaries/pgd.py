@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, ascend, better, step_along, unless_lower
 from lightning_fair.adversaries.base import Adversary
-from lightning_fair.derivatives import SOURCES, Objective
-from lightning_fair.derivatives.sources import BFLOAT16
+from lightning_fair.adversaries.derivatives import SOURCES, Objective
+from lightning_fair.adversaries.derivatives.sources import BFLOAT16
 from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.trust_region.ball import to_length
 

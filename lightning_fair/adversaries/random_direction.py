@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from lightning_fair.adversaries.base import Adversary
-from lightning_fair.derivatives import Objective
+from lightning_fair.adversaries.derivatives import Objective
 from lightning_fair.trust_region.ball import to_length
 
 

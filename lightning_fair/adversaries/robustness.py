@@ -9,16 +9,17 @@ from torch import Tensor, nn
 
 from lightning_fair.adversaries.base import Adversary, basis_for, perturb
 from lightning_fair.adversaries.black_box import BlackBox
+from lightning_fair.adversaries.derivatives import open_objective
+from lightning_fair.adversaries.derivatives.autodiff import NoGradientError
+from lightning_fair.adversaries.derivatives.layers import Layer, dense_layers
+from lightning_fair.adversaries.derivatives.sources import uncompiled
 from lightning_fair.adversaries.pgd import PGD
+from lightning_fair.adversaries.regions import Basis, Region
 from lightning_fair.adversaries.trs import TRS
-from lightning_fair.derivatives import open_objective
-from lightning_fair.derivatives.autodiff import NoGradientError
-from lightning_fair.derivatives.layers import Layer, dense_layers
-from lightning_fair.derivatives.sources import uncompiled
+from lightning_fair.batch import as_ids
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import (
     RowLoss,
-    as_ids,
     class_count,
     logits_of,
     one_logit,
@@ -27,7 +28,6 @@ from lightning_fair.networks.logits import (
     rival_logits,
 )
 from lightning_fair.networks.stack import Stack
-from lightning_fair.regions import Basis, Region
 from lightning_fair.trust_region.ball import radius_column
 
 # Seeded, so that the figure is the same on every run and for every batching. The last needs no gradients, and so

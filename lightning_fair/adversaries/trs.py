@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from lightning_fair.adversaries.ascent import ascend, unless_lower
 from lightning_fair.adversaries.base import Adversary
-from lightning_fair.derivatives import SOURCES, Objective
-from lightning_fair.derivatives.hessquik import hessian_work, hessquik_is_right
+from lightning_fair.adversaries.derivatives import SOURCES, Objective
+from lightning_fair.adversaries.derivatives.hessquik import hessian_work, hessquik_is_right
 from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.trust_region.ball import to_length
 from lightning_fair.trust_region.exact import solve_in_eigenbasis

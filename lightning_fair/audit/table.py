@@ -15,16 +15,10 @@ from lightning_fair.audit.verdict import check_limits
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
 from lightning_fair.schema import Schema
-from lightning_fair.tables import (
-    distinct_rows,
-    find_column,
-    fit_features,
-    fit_grouping,
-    fit_label,
-    read_batches,
-    read_table,
-)
-from lightning_fair.tables.targets import Cuts
+from lightning_fair.schema.fitting import fit_features
+from lightning_fair.schema.targets import Cuts, distinct_rows, fit_grouping, fit_label
+from lightning_fair.schema.values import find_column
+from lightning_fair.tables import read_batches, read_table
 
 #: What a bare `max_gap` bounds. Equal opportunity is a part of separation.
 ALL_CRITERIA = ("independence", "separation", "sufficiency")

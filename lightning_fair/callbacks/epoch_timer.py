@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
-
 from lightning_fair.adversaries.stopwatch import Stopwatch, listening
+from lightning_fair.namespace import pl
 from lightning_fair.training.ranks import from_all_ranks
 
 
-class EpochTimer(Callback):
+class EpochTimer(pl.Callback):
     """Log `time/epoch_seconds`, `time/adversary_share` and `time/rows_per_second`, validation left out.
 
     The adversary's share is the time inside `perturb`, so it works with any LightningModule. With several
@@ -22,29 +21,29 @@ class EpochTimer(Callback):
         self._watches: tuple[Stopwatch, Stopwatch] | None = None
         self._rows = 0
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self.epochs = []
         # A run that resumes in mid-epoch gets no `on_train_epoch_start`.
         self.on_train_epoch_start(trainer, pl_module)
 
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._watches, self._rows = (Stopwatch(pl_module.device), Stopwatch(pl_module.device)), 0
         self._run(True)
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         while isinstance(batch, list | tuple | Mapping):
             batch = next(iter(batch.values())) if isinstance(batch, Mapping) else batch[0]
         self._rows += len(batch)
 
-    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_validation_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._run(False)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._run(True)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if self._watches is None:
             return
         self._run(False)
@@ -59,10 +58,10 @@ class EpochTimer(Callback):
         self.epochs.append(figures)
         pl_module.log_dict(figures, sync_dist=trainer.world_size > 1, batch_size=1)
 
-    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
         self.on_train_end(trainer, pl_module)
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._watches = None
         listening.set(None)
 

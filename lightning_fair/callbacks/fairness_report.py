@@ -4,21 +4,19 @@ from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.loggers import WandbLogger
-
 from lightning_fair import report
 from lightning_fair.audit import Tally, summarise
 from lightning_fair.audit.record import plain
 from lightning_fair.callbacks.evidence import Evidence, Flips, flipped_inputs
 from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
+from lightning_fair.namespace import pl
 from lightning_fair.training.batches import only_loader
 from lightning_fair.training.layout import tabular_data
 from lightning_fair.training.totals import Assessed
 
 
-class FairnessReport(Callback):
+class FairnessReport(pl.Callback):
     """Audit the model after `fit` (on the validation rows), `validate` and `test`.
 
     Args:
@@ -50,11 +48,11 @@ class FairnessReport(Callback):
         self.record: dict[str, Any] | None = None
         self._evidence: Evidence | None = None
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         if not isinstance(pl_module, RobustModule):
             raise InputError("FairnessReport needs a RobustModule. For any other model, use lightning_fair.audit.")
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         # A misspelt name should not surface only once training is over.
         for column, values in self._flips(pl_module).items():
             flipped_inputs(pl_module.schema, column, values)
@@ -63,29 +61,29 @@ class FairnessReport(Callback):
             trial.add([0], [0], [0])
             summarise(trial, favourable=self.favourable, reference=self.reference)
 
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         pl_module.load_kept_model()
         if trainer.val_dataloaders is not None:
             for batch in pl_module.assess_all(trainer.val_dataloaders, attack=True):
                 self._add(trainer, pl_module, trainer.val_dataloaders, batch)
         self._finish(trainer, pl_module, "validation")
 
-    def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_validation_batch_end(self, trainer: pl.Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         if outputs and not pl_module.is_fitting:
             self._add(trainer, pl_module, trainer.val_dataloaders, Assessed(**outputs))
 
-    def on_test_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_test_batch_end(self, trainer: pl.Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         if outputs:
             self._add(trainer, pl_module, trainer.test_dataloaders, Assessed(**outputs))
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_validation_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         if not pl_module.is_fitting:
             self._finish(trainer, pl_module, "validation")
 
-    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_test_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self._finish(trainer, pl_module, "test")
 
-    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
         self._evidence = None
 
     def _flips(self, model: RobustModule) -> Flips:
@@ -93,16 +91,16 @@ class FairnessReport(Callback):
             return self.flips
         return (model.region.between or {}) if model.region else {}
 
-    def _new_evidence(self, trainer: Trainer, model: RobustModule, loader: object) -> Evidence:
+    def _new_evidence(self, trainer: pl.Trainer, model: RobustModule, loader: object) -> Evidence:
         sampler, data = getattr(only_loader(loader), "sampler", None), tabular_data(trainer)
         rows = len(sampler) * trainer.world_size if isinstance(sampler, Sized) else 0
         return Evidence(model, self._flips(model), rows, binned=bool(data and data.streamed))
 
-    def _add(self, trainer: Trainer, model: RobustModule, loader: object, batch: Assessed) -> None:
+    def _add(self, trainer: pl.Trainer, model: RobustModule, loader: object, batch: Assessed) -> None:
         self._evidence = self._evidence or self._new_evidence(trainer, model, loader)
         self._evidence.add(batch)
 
-    def _finish(self, trainer: Trainer, model: RobustModule, split: str) -> None:
+    def _finish(self, trainer: pl.Trainer, model: RobustModule, split: str) -> None:
         evidence, self._evidence = self._evidence or self._new_evidence(trainer, model, None), None
         evidence.merge_ranks()
         # Every rank must ask for `log_dir`, because rank 0 broadcasts it.
@@ -139,7 +137,7 @@ class FairnessReport(Callback):
         for logger in trainer.loggers:
             if kept:
                 logger.log_metrics({f"kept/{name}": value for name, value in kept.items()}, trainer.global_step)
-            if isinstance(logger, WandbLogger):
+            if isinstance(logger, pl.loggers.WandbLogger):
                 log_to_wandb(logger.experiment, self.record, folder / "report.html" if saves else None)
 
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import ProgressBar
 from rich import progress
+
+from lightning_fair.namespace import pl
 
 
 def progress_display(enabled: bool = True) -> progress.Progress:
@@ -13,7 +13,7 @@ def progress_display(enabled: bool = True) -> progress.Progress:
     return progress.Progress(*columns, progress.TaskProgressColumn(), progress.TimeElapsedColumn(), disable=not enabled)
 
 
-class RunProgress(ProgressBar):
+class RunProgress(pl.callbacks.ProgressBar):
     """Lightning's own bars redraw metrics after every step, which takes longer than a small model's step."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class RunProgress(ProgressBar):
     def enable(self) -> None:
         self._enabled = True
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         batches, epochs = trainer.num_training_batches, trainer.max_epochs or -1
         known = math.isfinite(batches) and epochs > 0
         self._display = progress_display(self._enabled)
@@ -35,20 +35,20 @@ class RunProgress(ProgressBar):
         self._task = self._display.add_task("Training", total=batches * epochs if known else None, completed=done)
         self._display.start()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         if self._display:
             self._display.advance(self._task)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         accuracy = trainer.callback_metrics.get("val/accuracy")
         note = "" if accuracy is None else f", validation accuracy {float(accuracy):.3f}"
         if self._display:
             self._display.update(self._task, description=f"Epoch {trainer.current_epoch}{note}")
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if self._display:
             self._display.stop()
         self._display = None
 
-    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
         self.on_train_end(trainer, pl_module)

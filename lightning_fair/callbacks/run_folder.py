@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.loggers import CSVLogger
-from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_fair.files import PathLike, atomic_path, write_text
+from lightning_fair.namespace import pl
 
 
-class RunLogger(CSVLogger):
+class RunLogger(pl.loggers.CSVLogger):
     """A CSVLogger whose folder no other run can share, and whose file a kill cannot leave half written."""
 
     def __init__(self, save_dir: PathLike, settings: Mapping[str, Any] | None = None) -> None:
@@ -26,7 +23,7 @@ class RunLogger(CSVLogger):
 
     @property
     def version(self) -> int | str:
-        if self._version is None and rank_zero_only.rank == 0:  # type: ignore[attr-defined]
+        if self._version is None and pl.utilities.rank_zero_only.rank == 0:  # type: ignore[attr-defined]
             self._version = self._claim_version()
             if self._settings is not None:
                 text = yaml.safe_dump(self._settings, sort_keys=False, allow_unicode=True)
@@ -53,7 +50,7 @@ class RunLogger(CSVLogger):
     def log_hyperparams(self, params: Any = None) -> None:
         """`config.yaml` has them."""
 
-    @rank_zero_only
+    @pl.utilities.rank_zero_only
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         row = {
             "step": step,
@@ -68,7 +65,7 @@ class RunLogger(CSVLogger):
         if "train/loss" in row:
             self.save()
 
-    @rank_zero_only
+    @pl.utilities.rank_zero_only
     def save(self) -> None:
         if not self._unsaved:
             return
@@ -94,9 +91,9 @@ class RunLogger(CSVLogger):
         self.save()
 
 
-class LastCheckpoint(Checkpoint):
+class LastCheckpoint(pl.callbacks.Checkpoint):
     """Save `checkpoints/last.ckpt` after every epoch. It resumes the run, and holds the model that the run keeps."""
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if not trainer.fast_dev_run:  # type: ignore[attr-defined]
             trainer.save_checkpoint(Path(trainer.log_dir or "", "checkpoints", "last.ckpt"), weights_only=False)

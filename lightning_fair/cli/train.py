@@ -1,9 +1,8 @@
 """`fit`, `validate` and `test`."""
 
-from pytorch_lightning.loggers import WandbLogger
-
 from lightning_fair.config import Run
 from lightning_fair.config.quiet import quieten_lightning
+from lightning_fair.namespace import pl
 
 
 def main(argv: list[str]) -> int:
@@ -14,7 +13,7 @@ def main(argv: list[str]) -> int:
         exit_code = 0
     finally:
         # Lightning leaves a W&B run open, and the next command in this process would log into it.
-        if any(isinstance(logger, WandbLogger) for logger in run.trainer.loggers):
+        if any(isinstance(logger, pl.loggers.WandbLogger) for logger in run.trainer.loggers):
             import wandb
 
             wandb.finish(exit_code)

@@ -9,11 +9,6 @@ from functools import cache, partial
 from typing import Any
 
 from jsonargparse import Namespace
-from pytorch_lightning import LightningDataModule, Trainer
-from pytorch_lightning.callbacks import ProgressBar
-from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, instantiate_class
-from pytorch_lightning.loggers import Logger
-from pytorch_lightning.profilers import PassThroughProfiler
 
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
@@ -23,6 +18,7 @@ from lightning_fair.config.messages import short_message
 from lightning_fair.config.stored import checkpoint_named_in, stored_config
 from lightning_fair.errors import InputError, listed
 from lightning_fair.module import RobustModule
+from lightning_fair.namespace import cli, pl
 
 DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
 TRAINER_DEFAULTS = {
@@ -35,20 +31,20 @@ TRAINER_DEFAULTS = {
 _NOTHING = nullcontext()
 
 
-class _Parser(LightningArgumentParser):
+class _Parser(cli.LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> Any:
         """Raise, so that the command line shows the cause alone and not pages of usage."""
         raise InputError(message) from ex
 
 
-class _NoProfiler(PassThroughProfiler):
+class _NoProfiler(pl.profilers.PassThroughProfiler):
     """Lightning enters some thirty profiled blocks a step, and its idle profiler makes a generator for each."""
 
     def profile(self, action_name: str) -> Any:
         return _NOTHING
 
 
-class _Settings(LightningCLI):
+class _Settings(cli.LightningCLI):
     """The parser and the parse. Subcommands are not used, since each would build a parser of its own."""
 
     def __init__(self, args: Sequence[str], verb: str = "fit") -> None:
@@ -56,7 +52,7 @@ class _Settings(LightningCLI):
         self._args = list(args)
         super().__init__(
             RobustModule,
-            LightningDataModule,
+            pl.LightningDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
             seed_everything_default=0,
@@ -65,7 +61,7 @@ class _Settings(LightningCLI):
             parser_class=_Parser,
             parser_kwargs={
                 "prog": f"lightning-fair {verb}",
-                "description": getattr(Trainer, verb).__doc__.split("\n")[0],
+                "description": getattr(pl.Trainer, verb).__doc__.split("\n")[0],
             },
             run=False,
             # Lightning would make the optimizer at once, before the data has sized the network.
@@ -73,7 +69,7 @@ class _Settings(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+    def add_arguments_to_parser(self, parser: cli.LightningArgumentParser) -> None:
         parser.add_argument(
             "--ckpt_path", type=str | None, help="A checkpoint. Its run's settings become the defaults."
         )
@@ -81,7 +77,7 @@ class _Settings(LightningCLI):
         parser.add_optimizer_args()
         parser.add_lr_scheduler_args()
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+    def parse_arguments(self, parser: cli.LightningArgumentParser, args: Any) -> None:
         self.config = _parse(parser, self._args, self.verb)
 
     def _set_seed(self) -> None:
@@ -95,7 +91,7 @@ class Run(_Settings):
     """The `model`, `datamodule` and `trainer` that some command-line arguments describe, ready to `execute`."""
 
     def _set_seed(self) -> None:
-        LightningCLI._set_seed(self)
+        cli.LightningCLI._set_seed(self)
 
     def instantiate_classes(self) -> None:
         if self.verb != "fit" and not self.config.ckpt_path:
@@ -110,30 +106,30 @@ class Run(_Settings):
             if spec := self.config_init.get(name):
                 if getattr(self.model, name) is not None:
                     raise InputError(f"--{name} and --model.{name} are both set. Set one of them to null.")
-                setattr(self.model, name, partial(instantiate_class, init=spec))
+                setattr(self.model, name, partial(cli.instantiate_class, init=spec))
         self.trainer = self._make_trainer(dict(self.config_init.trainer.items()))
 
-    def _make_trainer(self, options: dict[str, Any]) -> Trainer:
+    def _make_trainer(self, options: dict[str, Any]) -> pl.Trainer:
         callbacks, loggers = (_as_list(options.pop(name)) for name in ("callbacks", "logger"))
         defaults = {
-            ProgressBar: RunProgress(),
+            pl.callbacks.ProgressBar: RunProgress(),
             OneThreadIfSmall: OneThreadIfSmall(),
             EpochTimer: EpochTimer(),
             FairnessReport: self.config_init.report,
         }
         if options["enable_progress_bar"] is False:
-            del defaults[ProgressBar]
+            del defaults[pl.callbacks.ProgressBar]
         callbacks += [one for kind, one in defaults.items() if not any(isinstance(own, kind) for own in callbacks)]
         # The bar comes first, so that it has closed when the summary is printed.
-        callbacks.sort(key=lambda callback: not isinstance(callback, ProgressBar))
+        callbacks.sort(key=lambda callback: not isinstance(callback, pl.callbacks.ProgressBar))
         if options["enable_checkpointing"] is not False:
             callbacks.append(LastCheckpoint())
         options["profiler"] = options["profiler"] or _NoProfiler()
         # Ours is first, because the first logger names the run's folder.
         self._logger = RunLogger(options["default_root_dir"] or "", self.settings)
-        loggers = [self._logger, *(one for one in loggers if isinstance(one, Logger))]
+        loggers = [self._logger, *(one for one in loggers if isinstance(one, pl.loggers.Logger))]
         try:
-            return Trainer(callbacks=callbacks, logger=loggers, **options)
+            return pl.Trainer(callbacks=callbacks, logger=loggers, **options)
         except ValueError as error:
             raise InputError(str(error)) from error
 
@@ -166,11 +162,11 @@ def parse_config(args: Sequence[str]) -> dict[str, Any]:
 
 
 @cache
-def _shared_parser() -> LightningArgumentParser:
+def _shared_parser() -> cli.LightningArgumentParser:
     return _Settings([]).parser
 
 
-def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
+def _parse(parser: cli.LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
     # A W&B sweep writes null as Python does.
     args = [re.sub(r"(^|=)None$", r"\1null", arg) for arg in args]
     # Not as the parser's defaults: it would fill in these classes' arguments, and hand them on to any other class.
@@ -185,7 +181,7 @@ def _parse(parser: LightningArgumentParser, args: Sequence[str], verb: str) -> A
         raise InputError(short_message(str(error))) from error
 
 
-def _settled(parser: LightningArgumentParser, config: Any) -> dict[str, Any]:
+def _settled(parser: cli.LightningArgumentParser, config: Any) -> dict[str, Any]:
     """Give the data the run's seed unless it has its own, and dump the result."""
     data = config.data.get("init_args", {})
     if "seed" in data and data["seed"] is None and not isinstance(config.seed_everything, bool):

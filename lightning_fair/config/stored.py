@@ -7,28 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pytorch_lightning import Callback, LightningDataModule
-from pytorch_lightning.accelerators import Accelerator
-from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins import CheckpointIO, ClusterEnvironment, Precision
-from pytorch_lightning.profilers import Profiler
-from pytorch_lightning.strategies import Strategy
 
 from lightning_fair import specs
 from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
+from lightning_fair.namespace import pl
 from lightning_fair.training import checkpoints
 
 #: The base of the class that each key may name. Any other key may name only the parts of a model.
 EXPECTED: dict[str, type | tuple[type, ...]] = {
     "model": RobustModule,
-    "data": LightningDataModule,
-    "callbacks": Callback,
-    "logger": Logger,
-    "strategy": Strategy,
-    "accelerator": Accelerator,
-    "profiler": Profiler,
-    "plugins": (Precision, CheckpointIO, ClusterEnvironment),
+    "data": pl.LightningDataModule,
+    "callbacks": pl.Callback,
+    "logger": pl.loggers.Logger,
+    "strategy": pl.strategies.Strategy,
+    "accelerator": pl.accelerators.Accelerator,
+    "profiler": pl.profilers.Profiler,
+    "plugins": (pl.plugins.Precision, pl.plugins.CheckpointIO, pl.plugins.ClusterEnvironment),
     **checkpoints.FACTORIES,
 }
 #: Arguments whose own keys are columns, which may well be called `region` or `model`.

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -26,16 +25,17 @@ from lightning_fair.datamodules.rows import Batch, MemoryRows, Rows
 from lightning_fair.datamodules.sources import Source, Tables
 from lightning_fair.datamodules.splits import SPLITS, TEST, TRAIN, UNUSED, VAL, balancing_weights
 from lightning_fair.errors import InputError, listed, require_between, require_choice
+from lightning_fair.namespace import pl
 from lightning_fair.schema import Schema, normalise
-from lightning_fair.tables import describe_reading
-from lightning_fair.tables.targets import cuts_by_column
+from lightning_fair.schema.notes import describe_reading
+from lightning_fair.schema.targets import cuts_by_column
 
 
 def as_names(names: str | list[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
 
 
-class BaseTabularDataModule(LightningDataModule):
+class BaseTabularDataModule(pl.LightningDataModule):
     """Splits, encodes and batches a table of people. A subclass overrides `load_tables`.
 
     Args:

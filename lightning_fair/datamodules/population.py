@@ -14,8 +14,9 @@ from lightning_fair.datamodules.sources import ParquetStream, Source, Tables, ba
 from lightning_fair.datamodules.splits import SPLITS, TRAIN, UNUSED, SplitDealer, cut_to_balance, split_sizes
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_LABEL, Grouping, Label, Schema, normalise
-from lightning_fair.schema.values import cell_error, factorize
-from lightning_fair.tables import as_numbers, distinct_rows, find_column, fit_grouping, fit_label
+from lightning_fair.schema.numbers import as_numbers
+from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
+from lightning_fair.schema.values import cell_error, factorize, find_column
 
 #: From this many rows, a third class with a single row is a slip of the hand.
 _ROWS_TO_JUDGE_TYPOS = 20

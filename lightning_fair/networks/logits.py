@@ -34,13 +34,6 @@ def class_count(logits: Tensor) -> int:
     return 2 if logits.ndim == 1 else logits.shape[1]
 
 
-def as_ids(values: Tensor, name: str = "labels") -> Tensor:
-    """As int64. A soft label such as 0.9 would be cut down to 0, so it is refused where values are free to read."""
-    if values.is_floating_point() and values.is_cpu and values.frac().any():
-        raise InputError(f"The {name} must be whole numbers: ids from 0.")
-    return values.long()
-
-
 def require_labels(y: Tensor, rows: int, classes: int) -> None:
     """Refuse labels that the logits do not cover. Values are read only on the CPU, where that is free."""
     if y.shape != (rows,):

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningDataModule
 
 from lightning_fair import specs
 from lightning_fair.module import RobustModule
+from lightning_fair.namespace import pl
 from lightning_fair.study.plan import SEED, Settings
 from lightning_fair.training import checkpoints
 from lightning_fair.training.layout import Layout
@@ -31,7 +31,7 @@ def _data(spec: str) -> Any:
 
 
 def _set_up(spec: dict[str, Any], quiet: bool) -> Any:
-    data: Any = specs.build(spec, LightningDataModule)
+    data: Any = specs.build(spec, pl.LightningDataModule)
     if quiet and hasattr(data, "verbose"):
         data.verbose = False
     data.prepare_data()

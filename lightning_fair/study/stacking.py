@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from pytorch_lightning import Trainer
 from torch import Tensor
 
 from lightning_fair.adversaries import TRS
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config import parse_config
 from lightning_fair.module import RobustModule
+from lightning_fair.namespace import pl
 from lightning_fair.networks.stack import Stack
-from lightning_fair.regions import Basis
 from lightning_fair.study.building import data_for, model_arguments, model_for
 from lightning_fair.study.outcome import Outcome, judge
 from lightning_fair.study.plan import Settings, Trial
@@ -88,7 +88,7 @@ def member_of(trial: Trial) -> Member:
 def train_stack(members: Sequence[Member]) -> list[Outcome]:
     settings = members[0].trial.settings
     module = StackedModule(members, model_arguments(settings))
-    Trainer(
+    pl.Trainer(
         **{name: settings["trainer"][name] for name in SHARED_SETTINGS},
         callbacks=OneThreadIfSmall(),
         limit_val_batches=0,

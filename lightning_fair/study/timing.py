@@ -8,8 +8,8 @@ from typing import Any
 
 from lightning_fair import specs
 from lightning_fair.adversaries import PGD, TRS, RandomDirection
+from lightning_fair.adversaries.derivatives.hessquik import hessian_work, hessquik_is_right
 from lightning_fair.callbacks import EpochTimer
-from lightning_fair.derivatives.hessquik import hessian_work, hessquik_is_right
 from lightning_fair.study.building import data_for, model_for
 from lightning_fair.study.plan import BASELINE, Settings
 from lightning_fair.study.tasks import quiet_run

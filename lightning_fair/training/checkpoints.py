@@ -11,8 +11,6 @@ from typing import IO, Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -20,6 +18,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from lightning_fair import specs
 from lightning_fair.errors import InputError, listed
 from lightning_fair.files import PathLike, atomic_path
+from lightning_fair.namespace import pl
 
 #: Everything of ours is under this key of Lightning's checkpoint.
 KEY = "lightning_fair"
@@ -68,14 +67,14 @@ def own_part(checkpoint: object, source: object = "given") -> dict[str, Any]:
     return stored
 
 
-def require_fitting_weights(model: LightningModule, weights: Mapping[str, Tensor]) -> None:
+def require_fitting_weights(model: pl.LightningModule, weights: Mapping[str, Tensor]) -> None:
     stored, built = ({name: values.shape for name, values in one.items()} for one in (weights, model.state_dict()))
     if stored != built and model.strict_loading:
         differing = sorted({name for name, _ in stored.items() ^ built.items()})
         raise InputError(f"The checkpoint's weights do not fit this network. They differ at {listed(differing, 4)}.")
 
 
-class SafeCheckpointIO(TorchCheckpointIO):
+class SafeCheckpointIO(pl.plugins.TorchCheckpointIO):
     """Lightning's own writer copies from the temp folder, which a kill can interrupt, and hides permission errors."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:

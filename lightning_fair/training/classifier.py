@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from lightning_fair import specs
 from lightning_fair.adversaries import withstands_attack
-from lightning_fair.derivatives.sources import in_eval_mode
+from lightning_fair.adversaries.derivatives.sources import in_eval_mode
+from lightning_fair.adversaries.regions import Basis, Region
+from lightning_fair.batch import as_ids
 from lightning_fair.errors import InputError, require_between
+from lightning_fair.namespace import pl
 from lightning_fair.networks import Architecture
 from lightning_fair.networks.logits import (
-    as_ids,
     class_count,
     cross_entropy,
     logits_of,
@@ -25,7 +25,6 @@ from lightning_fair.networks.logits import (
     probabilities,
     require_labels,
 )
-from lightning_fair.regions import Basis, Region
 from lightning_fair.schema import NumericColumn, Schema
 from lightning_fair.training.batches import Batch, only_loader, require_batch
 from lightning_fair.training.layout import Layout, sample_rows, tabular_data
@@ -33,7 +32,7 @@ from lightning_fair.training.ranks import Padding
 from lightning_fair.training.totals import Assessed, Totals, require_groups
 
 
-class Classifier(LightningModule):
+class Classifier(pl.LightningModule):
     """The part of `RobustModule` that validates, tests and predicts. Its arguments are described there."""
 
     network: nn.Module
@@ -108,7 +107,7 @@ class Classifier(LightningModule):
     @property
     def is_fitting(self) -> bool:
         state = self._trainer.state if self._trainer else None
-        return state is not None and state.fn == TrainerFn.FITTING and not state.stopped
+        return state is not None and state.fn == pl.trainer.states.TrainerFn.FITTING and not state.stopped
 
     def setup(self, stage: str) -> None:
         data = tabular_data(self.trainer)

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
-from pytorch_lightning.trainer.states import TrainerFn
-from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from lightning_fair import specs
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError
+from lightning_fair.namespace import pl
 from lightning_fair.schema import Grouping, Label, Schema
 from lightning_fair.training.batches import only_loader
 
@@ -61,7 +59,7 @@ class Layout:
             raise InputError(
                 f"The table has changed since this model was trained, so its split cannot be repeated. {remedy}"
             )
-        rank_zero_warn(
+        pl.utilities.rank_zero_warn(
             f"This is not the table and split of the model's run, so it may have trained on these rows. {remedy}"
         )
 
@@ -79,19 +77,19 @@ def stored_arguments(data: BaseTabularDataModule) -> dict[str, Any]:
     return data.arguments | ({"seed": data.seed} if "seed" in data.arguments else {})
 
 
-def tabular_data(trainer: Trainer | None) -> BaseTabularDataModule | None:
+def tabular_data(trainer: pl.Trainer | None) -> BaseTabularDataModule | None:
     datamodule = getattr(trainer, "datamodule", None)
     return datamodule if isinstance(datamodule, BaseTabularDataModule) else None
 
 
-def sample_rows(trainer: Trainer, most: int = SAMPLE_ROWS) -> tuple[Tensor, ...]:
+def sample_rows(trainer: pl.Trainer, most: int = SAMPLE_ROWS) -> tuple[Tensor, ...]:
     """A batch of the rows that the running stage reads, training rows where there are any."""
     if data := tabular_data(trainer):
         return data.training_sample(most)
     loops = {
-        TrainerFn.VALIDATING: trainer.validate_loop,
-        TrainerFn.TESTING: trainer.test_loop,
-        TrainerFn.PREDICTING: trainer.predict_loop,
+        pl.trainer.states.TrainerFn.VALIDATING: trainer.validate_loop,
+        pl.trainer.states.TrainerFn.TESTING: trainer.test_loop,
+        pl.trainer.states.TrainerFn.PREDICTING: trainer.predict_loop,
     }
     # Lightning offers no public way to the loader before the model is set up.
     loader = loops.get(trainer.state.fn, trainer.fit_loop)._data_source.dataloader()  # type: ignore[arg-type,attr-defined]

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from lightning_fabric.utilities.distributed import DistributedSamplerWrapper
 from numpy.typing import NDArray
 from torch import Tensor, distributed
 from torch.utils.data import DistributedSampler
 
+from lightning_fair.namespace import fabric
 from lightning_fair.training.batches import only_loader
 
 T = TypeVar("T")
@@ -43,7 +43,10 @@ class Padding:
         sampler = getattr(only_loader(loader), "sampler", None)
         self._rows_left: int | None = None
         # Lightning's wrapper around a custom sampler pads in the same way.
-        if type(sampler) in (DistributedSampler, DistributedSamplerWrapper) and sampler is not None:
+        if (
+            type(sampler) in (DistributedSampler, fabric.utilities.distributed.DistributedSamplerWrapper)
+            and sampler is not None
+        ):
             self._rows_left = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))
 
     def trim(self, batch: Sequence[Tensor]) -> Sequence[Tensor] | None:

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
-from pytorch_lightning.plugins.io import TorchCheckpointIO
-from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
 
 from lightning_fair import specs
+from lightning_fair.namespace import pl
 from lightning_fair.training import checkpoints
 from lightning_fair.training.classifier import Classifier
 from lightning_fair.training.layout import Layout, stored_arguments, tabular_data
@@ -16,13 +15,15 @@ from lightning_fair.training.layout import Layout, stored_arguments, tabular_dat
 class StorableClassifier(Classifier):
     def setup(self, stage: str) -> None:
         strategy = self.trainer.strategy
-        if type(strategy.checkpoint_io) is TorchCheckpointIO:
+        if type(strategy.checkpoint_io) is pl.plugins.TorchCheckpointIO:
             strategy.checkpoint_io = checkpoints.SafeCheckpointIO()
         super().setup(stage)
 
     def teardown(self, stage: str) -> None:
         """A forked or spawned worker hands only `state_dict()` back, to a model that may have no network yet."""
-        if stage == "fit" and isinstance(self.trainer.strategy.launcher, _MultiProcessingLauncher):
+        if stage == "fit" and isinstance(
+            self.trainer.strategy.launcher, pl.strategies.launchers._MultiProcessingLauncher
+        ):
             self.register_state_dict_post_hook(lambda _, state, *__: state.update({checkpoints.KEY: self._details()}))
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:

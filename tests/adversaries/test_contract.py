@@ -13,11 +13,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_fair.adversaries import PGD, TRS, BlackBox, RandomDirection, perturb, withstands_attack
-from lightning_fair.derivatives import SOURCES
+from lightning_fair.adversaries.derivatives import SOURCES
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.errors import InputError
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy
-from lightning_fair.regions import Basis
 from tests.networks import zoo
 
 close = torch.testing.assert_close

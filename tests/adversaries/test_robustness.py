@@ -5,9 +5,9 @@ from scipy import optimize
 from torch import nn
 
 from lightning_fair.adversaries import is_exact_for, radius_ceiling, withstands_attack
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.errors import InputError
 from lightning_fair.networks import Affine
-from lightning_fair.regions import Region
 from tests.adversaries.brute_force import curved, logits_on_disc
 from tests.networks import zoo
 

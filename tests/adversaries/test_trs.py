@@ -4,10 +4,10 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lightning_fair.adversaries import PGD, TRS, BlackBox, perturb, trs
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.errors import InputError
 from lightning_fair.networks import MLP, Affine
 from lightning_fair.networks.logits import cross_entropy
-from lightning_fair.regions import Region
 from tests.adversaries.brute_force import curved, strength
 from tests.networks import zoo
 

@@ -8,9 +8,9 @@ from pytorch_lightning.loggers import CSVLogger
 from torch import nn
 
 from lightning_fair import InputError, RobustModule
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.callbacks import FairnessReport
 from lightning_fair.callbacks.run_folder import RunLogger
-from lightning_fair.regions import Region
 from tests.training.cases import loader, rows, table, trainer
 
 PLACES = ["N. Hills", "St. Ives"]

@@ -8,10 +8,10 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
 from lightning_fair import InputError
 from lightning_fair.adversaries import PGD, TRS
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.config import Run, parse_config
 from lightning_fair.constraints import GapConstraint, GapPenalty
 from lightning_fair.networks import MLP
-from lightning_fair.regions import Region
 from tests.training.cases import BRIEF
 
 STALLED = ["patience=0", "factor=0.5", "threshold=0.9"]

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from lightning_fair import Region
+from lightning_fair.adversaries.derivatives import open_objective
+from lightning_fair.adversaries.derivatives.chain_variants import EmbeddedChainObjective
 from lightning_fair.datamodules import TabularDataModule
-from lightning_fair.derivatives import open_objective
-from lightning_fair.derivatives.chain_variants import EmbeddedChainObjective
 from lightning_fair.networks import EmbeddedMLP
 from lightning_fair.networks.stack import Stack
 

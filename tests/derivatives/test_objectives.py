@@ -7,15 +7,15 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_fair.derivatives import SOURCES, open_objective
-from lightning_fair.derivatives.autodiff import AutodiffObjective
-from lightning_fair.derivatives.chain import ChainObjective
-from lightning_fair.derivatives.chain_variants import EmbeddedChainObjective
-from lightning_fair.derivatives.hessquik import HessQuikObjective
+from lightning_fair.adversaries.derivatives import SOURCES, open_objective
+from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
+from lightning_fair.adversaries.derivatives.chain import ChainObjective
+from lightning_fair.adversaries.derivatives.chain_variants import EmbeddedChainObjective
+from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy
 from lightning_fair.networks.stack import Stack
-from lightning_fair.regions import Basis
 from tests.networks import zoo
 
 close = torch.testing.assert_close

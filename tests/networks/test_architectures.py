@@ -2,7 +2,7 @@ import pytest
 import torch
 from hessQuik.activations import hessQuikActivationFunction
 
-from lightning_fair.derivatives.hessquik import hessquik_is_right
+from lightning_fair.adversaries.derivatives.hessquik import hessquik_is_right
 from lightning_fair.errors import InputError
 from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
 from lightning_fair.networks.embedding import PiecewiseLinear

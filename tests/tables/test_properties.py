@@ -7,14 +7,11 @@ from hypothesis import strategies as st
 
 from lightning_fair.errors import InputError
 from lightning_fair.schema import Schema
-from lightning_fair.tables import (
-    as_numbers,
-    describe_reading,
-    fit_features,
-    fit_grouping,
-    fit_label,
-    read_table,
-)
+from lightning_fair.schema.fitting import fit_features
+from lightning_fair.schema.notes import describe_reading
+from lightning_fair.schema.numbers import as_numbers
+from lightning_fair.schema.targets import fit_grouping, fit_label
+from lightning_fair.tables import read_table
 
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 AWKWARD = ["", " ", "NA", "1", "0", "1.5", "1,5", "1,234", "007", "inf", "1e999", "true", "#REF!", "9" * 30]

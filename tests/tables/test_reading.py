@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from lightning_fair.errors import InputError
-from lightning_fair.schema.values import Values
-from lightning_fair.tables import as_numbers, delimited, find_column, limits, read_batches, read_table, reading
+from lightning_fair.schema.numbers import as_numbers
+from lightning_fair.schema.values import Values, find_column
+from lightning_fair.tables import delimited, limits, read_batches, read_table, reading
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -13,10 +13,10 @@ from torch import nn
 
 from lightning_fair import InputError, RobustModule
 from lightning_fair.adversaries import PGD
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.constraints import GapConstraint
 from lightning_fair.networks import MLP, EmbeddedMLP
 from lightning_fair.prediction import predict
-from lightning_fair.regions import Region
 from lightning_fair.training.checkpoints import FORMAT, KEY
 from tests.training import cases
 from tests.training.cases import Wide, loader, people, rows, saved, small_network, table, trainer, weights

@@ -8,10 +8,10 @@ from torch import nn
 
 from lightning_fair import RobustModule
 from lightning_fair.adversaries import PGD
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.constraints import GapConstraint
 from lightning_fair.networks import MLP, EmbeddedMLP
-from lightning_fair.regions import Region
 from tests.training.cases import loader, people, rows, table, trainer, weights
 
 LIMIT = GapConstraint(limit=0.05)

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch._dynamo import OptimizedModule
 
-from lightning_fair.derivatives.autodiff import AutodiffObjective
-from lightning_fair.derivatives.chain import ChainObjective
-from lightning_fair.derivatives.chain_variants import CoarseChainObjective, EmbeddedChainObjective
-from lightning_fair.derivatives.hessquik import HessQuikObjective, hessquik_is_right
-from lightning_fair.derivatives.layers import dense_layers, embedded_layers
-from lightning_fair.derivatives.objective import Objective
+from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
+from lightning_fair.adversaries.derivatives.chain import ChainObjective
+from lightning_fair.adversaries.derivatives.chain_variants import CoarseChainObjective, EmbeddedChainObjective
+from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective, hessquik_is_right
+from lightning_fair.adversaries.derivatives.layers import dense_layers, embedded_layers
+from lightning_fair.adversaries.derivatives.objective import Objective
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.networks.logits import RowLoss
-from lightning_fair.regions import Basis
 
 SOURCES = ("auto", "autodiff", "hessquik")
 #: As auto, with plain layers run in bfloat16. Its gradients are good, but its values too coarse to compare.

@@ -8,9 +8,9 @@ from hessQuik.layers import quadraticLayer, resnetLayer, singleLayer
 from hessQuik.networks import NN
 from torch import Tensor, nn
 
-from lightning_fair.derivatives.autodiff import AutodiffObjective, derivative
-from lightning_fair.derivatives.layers import is_intercepted
-from lightning_fair.derivatives.objective import Expansion
+from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective, derivative
+from lightning_fair.adversaries.derivatives.layers import is_intercepted
+from lightning_fair.adversaries.derivatives.objective import Expansion
 
 
 def hessquik_is_right(network: nn.Module) -> bool:

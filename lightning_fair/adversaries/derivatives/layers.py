@@ -9,7 +9,7 @@ from hessQuik.networks import NN
 from torch import Tensor, nn
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
-from lightning_fair.derivatives.activations import Activation, activation_of
+from lightning_fair.adversaries.derivatives.activations import Activation, activation_of
 from lightning_fair.networks.embedding import PiecewiseLinear
 from lightning_fair.networks.stack import Stack
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError, listed
 from lightning_fair.schema import CategoricalColumn, FeatureColumn, NumericColumn, normalise
+from lightning_fair.schema.knots import quantile_knots
 from lightning_fair.schema.numbers import as_numbers, parse_numbers
 from lightning_fair.schema.values import Values, cell_error, factorize, find_column
-from lightning_fair.tables.knots import quantile_knots
 
 #: A column keeps its commonest categories up to this many.
 MAX_CATEGORIES = 256

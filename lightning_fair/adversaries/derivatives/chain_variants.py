@@ -5,11 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.derivatives.chain import ChainObjective
-from lightning_fair.derivatives.layers import Layer
-from lightning_fair.derivatives.objective import Objective
+from lightning_fair.adversaries.derivatives.chain import ChainObjective
+from lightning_fair.adversaries.derivatives.layers import Layer
+from lightning_fair.adversaries.derivatives.objective import Objective
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.networks.embedding import PiecewiseLinear
-from lightning_fair.regions import Basis
 
 
 class CoarseChainObjective(ChainObjective):

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.derivatives.activations import SIGMOID, TANH, Activation
-from lightning_fair.derivatives.layers import Layer
-from lightning_fair.derivatives.objective import Expansion, Objective
+from lightning_fair.adversaries.derivatives.activations import SIGMOID, TANH, Activation
+from lightning_fair.adversaries.derivatives.layers import Layer
+from lightning_fair.adversaries.derivatives.objective import Expansion, Objective
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
 from lightning_fair.networks.stack import split_rows
-from lightning_fair.regions import Basis
 
 # Narrowing costs about as much as this many products with the first layer's weights.
 NARROWING_COST = 3

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lightning_fair.derivatives.objective import Expansion, Objective
+from lightning_fair.adversaries.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import class_count, logits_of, require_labels
 

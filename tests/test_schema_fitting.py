@@ -4,7 +4,8 @@ import pytest
 
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_GROUP, CategoricalColumn, NumericColumn
-from lightning_fair.tables import distinct_rows, fit_features, fit_grouping, fit_label
+from lightning_fair.schema.fitting import fit_features
+from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
 
 ROWS = 400
 RNG = np.random.default_rng(0)

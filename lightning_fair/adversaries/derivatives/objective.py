@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lightning_fair.adversaries.regions import Basis
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import RowLoss, margin
-from lightning_fair.regions import Basis
 
 
 class Expansion(NamedTuple):
