@@ -11,7 +11,8 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.metrics.scores import are_probabilities
 from lightning_fair.schema import Label, normalise, value_key
 from lightning_fair.schema.numbers import as_numbers, parse_numbers
-from lightning_fair.schema.values import TRUTH, Values, cell_error, find_column, is_number
+from lightning_fair.schema.values import TRUTH, Values, cell_error, is_number
+from lightning_fair.tables.cells import find_column
 
 _SCORE_ADVICE = "If the column holds scores, name it as `score` instead, with a `threshold` unless that is 0.5."
 

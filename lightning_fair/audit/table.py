@@ -17,8 +17,8 @@ from lightning_fair.files import PathLike
 from lightning_fair.schema import Schema
 from lightning_fair.schema.fitting import fit_features
 from lightning_fair.schema.targets import Cuts, distinct_rows, fit_grouping, fit_label
-from lightning_fair.schema.values import find_column
 from lightning_fair.tables import read_batches, read_table
+from lightning_fair.tables.cells import find_column
 
 #: What a bare `max_gap` bounds. Equal opportunity is a part of separation.
 ALL_CRITERIA = ("independence", "separation", "sufficiency")

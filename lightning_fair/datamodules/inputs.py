@@ -9,7 +9,7 @@ from lightning_fair.datamodules.splits import TRAIN
 from lightning_fair.errors import InputError
 from lightning_fair.schema import normalise
 from lightning_fair.schema.fitting import FittedFeatures, fit_features
-from lightning_fair.schema.values import ORIGIN, column_positions
+from lightning_fair.tables.cells import ORIGIN, column_positions
 
 #: The columns of a streamed table are fitted on a sample of this many training rows, or fewer if it is wide.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 10_000_000

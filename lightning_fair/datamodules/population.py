@@ -16,7 +16,8 @@ from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_LABEL, Grouping, Label, Schema, normalise
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
-from lightning_fair.schema.values import cell_error, factorize, find_column
+from lightning_fair.schema.values import cell_error
+from lightning_fair.tables.cells import factorize, find_column
 
 #: From this many rows, a third class with a single row is a slip of the hand.
 _ROWS_TO_JUDGE_TYPOS = 20

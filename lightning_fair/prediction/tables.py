@@ -16,11 +16,11 @@ from lightning_fair.files import PathLike, atomic_path
 from lightning_fair.module import RobustModule
 from lightning_fair.prediction.scoring import score_rows
 from lightning_fair.prediction.trained import Trained, load_trained
-from lightning_fair.prediction.writing import format_for
 from lightning_fair.schema import normalise
-from lightning_fair.schema.values import DECIMAL_MARK, ORIGIN, column_positions
 from lightning_fair.tables import parquet, read_batches, read_table
+from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, column_positions
 from lightning_fair.tables.tidy import drop_empty
+from lightning_fair.tables.writing import format_for
 
 Table = pd.DataFrame | PathLike
 

@@ -4,7 +4,8 @@ from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, Num
 from lightning_fair.schema.grouping import NO_GROUP, Grouping
 from lightning_fair.schema.label import NO_LABEL, Label
 from lightning_fair.schema.table import Schema
-from lightning_fair.schema.values import normalise, value_key
+from lightning_fair.schema.values import value_key
+from lightning_fair.tables.cells import normalise
 
 __all__ = [
     "NO_GROUP",

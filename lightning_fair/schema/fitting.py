@@ -12,7 +12,8 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.schema import CategoricalColumn, FeatureColumn, NumericColumn, normalise
 from lightning_fair.schema.knots import quantile_knots
 from lightning_fair.schema.numbers import as_numbers, parse_numbers
-from lightning_fair.schema.values import Values, cell_error, factorize, find_column
+from lightning_fair.schema.values import Values, cell_error
+from lightning_fair.tables.cells import factorize, find_column
 
 #: A column keeps its commonest categories up to this many.
 MAX_CATEGORIES = 256

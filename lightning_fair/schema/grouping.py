@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError, listed
 from lightning_fair.schema.numbers import as_numbers
-from lightning_fair.schema.values import MAYBE_MISSING, Values, find_column, spelling, value_key
+from lightning_fair.schema.values import MAYBE_MISSING, Values, spelling, value_key
+from lightning_fair.tables.cells import find_column
 
 #: The group id of a row that has no sensitive value.
 NO_GROUP = -1

@@ -6,18 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lightning_fair.schema.values import DECIMAL_MARK, MAYBE_MISSING, MISSING, cell_error, factorize
-
-
-def _pattern(decimal: str, thousands: str) -> str:
-    # Groups of two digits are the Indian style, 12,34,567.
-    groups = "|".join(f"(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}" for mark in (thousands, "[ ']"))
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}))"
-    return f"[+-]?(?:{whole}(?:{decimal}[0-9]*)?|{decimal}[0-9]+)(?:e[+-]?[0-9]+)?"
-
-
-#: What a number looks like under each decimal mark. "1,234" matches both, with different values.
-NUMBER_PATTERNS = {".": _pattern("[.]", ","), ",": _pattern(",", "[.]")}
+from lightning_fair.schema.values import MAYBE_MISSING, MISSING, cell_error
+from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, factorize
 
 
 class Numbers(NamedTuple):

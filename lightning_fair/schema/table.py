@@ -12,8 +12,9 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
 from lightning_fair.schema.grouping import Grouping
 from lightning_fair.schema.label import Label
-from lightning_fair.schema.values import find_column, normalise, value_key
+from lightning_fair.schema.values import value_key
 from lightning_fair.specs import describe
+from lightning_fair.tables.cells import find_column, normalise
 
 _KINDS = {"numeric": NumericColumn, "categorical": CategoricalColumn}
 

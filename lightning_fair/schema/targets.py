@@ -10,7 +10,8 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.schema import Grouping, Label, normalise
 from lightning_fair.schema.grouping import JOINER, combinations, sensitive_values
 from lightning_fair.schema.numbers import as_numbers
-from lightning_fair.schema.values import TRUTH, Values, factorize, find_column, is_number
+from lightning_fair.schema.values import TRUTH, Values, is_number
+from lightning_fair.tables.cells import factorize, find_column
 from lightning_fair.tables.limits import MAX_CLASSES, MAX_GROUPS, require_within
 
 Cuts = Mapping[str, Sequence[float]] | Sequence[float] | None

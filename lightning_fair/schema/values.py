@@ -1,15 +1,15 @@
-"""When two names, or two cells, are the same, and when a cell is missing."""
+"""When two cells are the same, and when a cell is missing."""
 
 import re
-import unicodedata
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lightning_fair.errors import InputError, listed
+from lightning_fair.errors import InputError
+from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, factorize, normalise
 
 #: Cells that mean "no value" in any column.
 MISSING = frozenset({"", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
@@ -18,20 +18,10 @@ MISSING = frozenset({"", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 MAYBE_MISSING = frozenset({"na", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."})
 #: Values whose meaning as no or yes is obvious.
 TRUTH = dict.fromkeys(["0", "-1", "false", "f", "no", "n"], False) | dict.fromkeys(["1", "true", "t", "yes", "y"], True)
-#: The key in `DataFrame.attrs` of a file's decimal mark: ".", ",", or "" where the file gives no sign of it.
-DECIMAL_MARK = "decimal"
-#: The key in `DataFrame.attrs` of the file's name and the index of its first row, for messages.
-ORIGIN = "origin"
 
-_INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 _WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
-
-
-def normalise(text: object) -> str:
-    """The form in which names and values are compared: no letter case, and no stray or doubled spaces."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
 
 
 def value_key(value: object) -> str:
@@ -60,20 +50,6 @@ def natural_order(key: str) -> tuple[bool, float, str]:
 def spelling(value: object) -> str:
     """A cell as the user wrote it. pandas reads whole numbers as floats where a cell is empty."""
     return str(value).removesuffix(".0") if isinstance(value, float) else " ".join(str(value).split())
-
-
-def factorize(series: pd.Series) -> tuple[NDArray[np.intp], Any]:
-    """Codes and distinct cells, with code -1 for a null."""
-    try:
-        codes, cells = pd.factorize(series)
-    except (TypeError, NotImplementedError):
-        # Lists and records, which Parquet can hold, have no hash.
-        codes, cells = pd.factorize(series.astype(object).map(str, na_action="ignore"))
-    if cells.dtype == object and bytes in set(map(type, cells)):
-        # Some Parquet writers store text as bytes.
-        decoded = [cell.decode(errors="backslashreplace") if type(cell) is bytes else cell for cell in cells]
-        cells = pd.Index(decoded, dtype=object)
-    return codes, cells
 
 
 class Values(NamedTuple):
@@ -113,26 +89,6 @@ class Values(NamedTuple):
         sure = {key: text for key, text in spelled.items() if key not in MAYBE_MISSING}
         typed = all(map(is_number, sure)) or (len(sure) > 1 and sure.keys() <= TRUTH.keys())
         return sure if sure and typed else spelled
-
-
-def column_positions(frame: pd.DataFrame, name: object) -> list[int]:
-    """Where the columns of this name are. There are several only if they are copies of each other."""
-    wanted = normalise(name)
-    positions = [index for index, found in enumerate(frame.columns.tolist()) if normalise(found) == wanted]
-    if not positions:
-        raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 40)}.")
-    if not all(frame.iloc[:, positions[0]].equals(frame.iloc[:, other]) for other in positions[1:]):
-        spellings = listed(dict.fromkeys(frame.columns[positions]))
-        raise InputError(
-            f"{len(positions)} columns are named {spellings}, and they differ. Letter case and spaces do not count "
-            "in a name. Rename or remove one."
-        )
-    return positions
-
-
-def find_column(frame: pd.DataFrame, name: object) -> pd.Series:
-    """The column of this name, whatever its letter case and spaces."""
-    return frame.iloc[:, column_positions(frame, name)[0]]
 
 
 def cell_error(series: pd.Series, wrong: NDArray[np.bool_], problem: str) -> InputError:

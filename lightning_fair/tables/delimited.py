@@ -17,9 +17,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_fair.errors import InputError
-from lightning_fair.schema import normalise
-from lightning_fair.schema.numbers import NUMBER_PATTERNS
-from lightning_fair.schema.values import DECIMAL_MARK
+from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
 from lightning_fair.tables.limits import require_size
 

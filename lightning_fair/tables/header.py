@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lightning_fair.errors import InputError, listed
-from lightning_fair.schema import normalise
+from lightning_fair.tables.cells import normalise
 
 #: How many lines of titles and notes may lie above the header.
 SEARCHED_LINES = 100

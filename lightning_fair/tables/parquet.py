@@ -10,8 +10,7 @@ import pandas as pd
 
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
-from lightning_fair.schema import normalise
-from lightning_fair.schema.values import ORIGIN
+from lightning_fair.tables.cells import ORIGIN, normalise
 from lightning_fair.tables.limits import MAX_STREAMED_ROWS, require_size, require_within
 from lightning_fair.tables.tidy import name_columns
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from lightning_fair.errors import InputError, require_choice
 from lightning_fair.files import PathLike
-from lightning_fair.schema.values import DECIMAL_MARK, ORIGIN
 from lightning_fair.tables import parquet
+from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN
 from lightning_fair.tables.delimited import read_delimited
 from lightning_fair.tables.limits import MAX_FILE_BYTES, STREAM_ADVICE, require_size, require_within
 from lightning_fair.tables.tidy import drop_empty, name_columns, refuse_totals

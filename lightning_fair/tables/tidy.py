@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_fair.errors import InputError
-from lightning_fair.schema import normalise
-from lightning_fair.schema.values import column_positions, factorize
+from lightning_fair.tables.cells import column_positions, factorize, normalise
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 

@@ -10,9 +10,7 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from lightning_fair.errors import InputError, listed, require_choice
-from lightning_fair.schema import normalise
-from lightning_fair.schema.numbers import NUMBER_PATTERNS
-from lightning_fair.schema.values import DECIMAL_MARK
+from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
 
 SEARCHED_ROWS = 2_000

@@ -5,8 +5,9 @@ import pytest
 
 from lightning_fair.errors import InputError
 from lightning_fair.schema.numbers import as_numbers
-from lightning_fair.schema.values import Values, find_column
+from lightning_fair.schema.values import Values
 from lightning_fair.tables import delimited, limits, read_batches, read_table, reading
+from lightning_fair.tables.cells import find_column
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

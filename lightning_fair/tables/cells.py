@@ -1,0 +1,67 @@
+"""The text of cells and column names: when two names are the same, and what a number looks like."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lightning_fair.errors import InputError, listed
+
+#: The key in `DataFrame.attrs` of a file's decimal mark: ".", ",", or "" where the file gives no sign of it.
+DECIMAL_MARK = "decimal"
+#: The key in `DataFrame.attrs` of the file's name and the index of its first row, for messages.
+ORIGIN = "origin"
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    # Groups of two digits are the Indian style, 12,34,567.
+    groups = "|".join(f"(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}" for mark in (thousands, "[ ']"))
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}))"
+    return f"[+-]?(?:{whole}(?:{decimal}[0-9]*)?|{decimal}[0-9]+)(?:e[+-]?[0-9]+)?"
+
+
+#: What a number looks like under each decimal mark. "1,234" matches both, with different values.
+NUMBER_PATTERNS = {".": _pattern("[.]", ","), ",": _pattern(",", "[.]")}
+
+
+def normalise(text: object) -> str:
+    """The form in which names and values are compared: no letter case, and no stray or doubled spaces."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
+
+
+def factorize(series: pd.Series) -> tuple[NDArray[np.intp], Any]:
+    """Codes and distinct cells, with code -1 for a null."""
+    try:
+        codes, cells = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        # Lists and records, which Parquet can hold, have no hash.
+        codes, cells = pd.factorize(series.astype(object).map(str, na_action="ignore"))
+    if cells.dtype == object and bytes in set(map(type, cells)):
+        # Some Parquet writers store text as bytes.
+        decoded = [cell.decode(errors="backslashreplace") if type(cell) is bytes else cell for cell in cells]
+        cells = pd.Index(decoded, dtype=object)
+    return codes, cells
+
+
+def column_positions(frame: pd.DataFrame, name: object) -> list[int]:
+    """Where the columns of this name are. There are several only if they are copies of each other."""
+    wanted = normalise(name)
+    positions = [index for index, found in enumerate(frame.columns.tolist()) if normalise(found) == wanted]
+    if not positions:
+        raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 40)}.")
+    if not all(frame.iloc[:, positions[0]].equals(frame.iloc[:, other]) for other in positions[1:]):
+        spellings = listed(dict.fromkeys(frame.columns[positions]))
+        raise InputError(
+            f"{len(positions)} columns are named {spellings}, and they differ. Letter case and spaces do not count "
+            "in a name. Rename or remove one."
+        )
+    return positions
+
+
+def find_column(frame: pd.DataFrame, name: object) -> pd.Series:
+    """The column of this name, whatever its letter case and spaces."""
+    return frame.iloc[:, column_positions(frame, name)[0]]
