@@ -1,6 +1,8 @@
 """The datamodule that every table shares: a subclass supplies the table, and this does the rest."""
 
 import os
+import sys
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,8 +13,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from lightning_fair import specs
-from lightning_fair.datamodules.encoding import encode_splits, to_records
+from lightning_fair.datamodules.encoding import Encoded, encode_splits, to_records
 from lightning_fair.datamodules.inputs import InputChoice
+from lightning_fair.datamodules.levels import Levels
 from lightning_fair.datamodules.loaders import (
     OrderedSampler,
     Shard,
@@ -20,8 +23,9 @@ from lightning_fair.datamodules.loaders import (
     default_batch_size,
     make_loader,
 )
-from lightning_fair.datamodules.population import Population, Roles
-from lightning_fair.datamodules.rows import Batch, MemoryRows, Rows
+from lightning_fair.datamodules.population import Population
+from lightning_fair.datamodules.roles import Roles
+from lightning_fair.datamodules.rows import Rows, Serving, unpack
 from lightning_fair.datamodules.sources import Source, Tables
 from lightning_fair.datamodules.splits import SPLITS, TEST, TRAIN, UNUSED, VAL, balancing_weights
 from lightning_fair.errors import InputError, listed, require_between, require_choice
@@ -29,6 +33,8 @@ from lightning_fair.namespace import pl
 from lightning_fair.schema import Schema, normalise
 from lightning_fair.schema.notes import describe_reading
 from lightning_fair.schema.targets import cuts_by_column
+
+_DEFAULT_VAL_SHARE = 0.2
 
 
 def as_names(names: str | list[str] | None) -> tuple[str, ...]:
@@ -43,15 +49,18 @@ class BaseTabularDataModule(pl.LightningDataModule):
         sensitive: The column that defines the groups, or several for their intersections.
         positive: The label value that counts as positive. Needed for two classes with no obvious order.
         features: The input columns. By default, every usable column but the label and the sensitive ones.
+        favourable: The label value that people would rather get. Ratios, approval rates and reasons need it.
         exclude: Columns that are no inputs.
         categorical: Columns whose values are categories even if they look like numbers.
         sensitive_as_input: Give the model the sensitive columns too.
         cuts: Cut points for a numeric sensitive column, as in [25, 60] or {age: [25, 60]}.
         weight: A column of row weights for the training loss.
+        teacher: A column of another model's probabilities of the positive class to learn from, or one per class.
         standardise: Scale numeric inputs to mean 0 and standard deviation 1 on the training rows.
         balance: Give each class, or each label-by-group cell, the same weight in training.
         balance_by: Balance with weights on the loss, or by cutting training rows to equal numbers.
-        val_share: The share of rows held out for validation, unless those are given.
+        val_share: The share of rows held out for validation, unless those are given. By default 0.2, which
+            an ensemble also uses as one of its folds.
         test_share: The share of rows held out for testing, unless those are given.
         batch_size: Rows per training step in each process. By default, about a fiftieth of the training rows.
         eval_batch_size: Rows per validation or test step.
@@ -61,6 +70,8 @@ class BaseTabularDataModule(pl.LightningDataModule):
 
     #: Arguments that may be file names. `arguments` has them absolute, so that a checkpoint works anywhere.
     path_arguments: ClassVar[tuple[str, ...]] = ("path", "val_path", "test_path", "data_dir")
+    #: Whether to print how each column was read.
+    verbose = False
 
     def __init__(
         self,
@@ -69,15 +80,17 @@ class BaseTabularDataModule(pl.LightningDataModule):
         positive: str | int | float | bool | None = None,
         features: list[str] | None = None,
         *,
+        favourable: str | int | float | bool | None = None,
         exclude: list[str] | None = None,
         categorical: list[str] | None = None,
         sensitive_as_input: bool = False,
         cuts: list[float] | dict[str, list[float]] | None = None,
         weight: str | None = None,
+        teacher: str | list[str] | None = None,
         standardise: bool = True,
         balance: Literal["classes", "cells"] | None = None,
         balance_by: Literal["weights", "cutting"] = "weights",
-        val_share: float = 0.2,
+        val_share: float | None = None,
         test_share: float = 0.2,
         batch_size: int | None = None,
         eval_batch_size: int = 4096,
@@ -91,6 +104,8 @@ class BaseTabularDataModule(pl.LightningDataModule):
         )
         require_choice("balance", balance, (None, "classes", "cells"))
         require_choice("balance_by", balance_by, ("weights", "cutting"))
+        self._chose_val_share = val_share is not None
+        val_share = _DEFAULT_VAL_SHARE if val_share is None else val_share
         require_between("val_share", val_share, 0, 1)
         require_between("test_share", test_share, 0, 1)
         require_between("batch_size", 1 if batch_size is None else batch_size, 1)
@@ -102,7 +117,9 @@ class BaseTabularDataModule(pl.LightningDataModule):
         columns = as_names(sensitive)
         if normalise(label) in map(normalise, columns):
             raise InputError(f"Column {label!r} cannot be both the label and sensitive.")
-        self.roles = Roles(label, positive, columns, cuts_by_column(columns, cuts), weight)
+        self.roles = Roles(
+            label, positive, favourable, columns, cuts_by_column(columns, cuts), weight, as_names(teacher)
+        )
         named = None if features is None else as_names(features)
         self.inputs = InputChoice(
             self.roles, named, as_names(exclude), as_names(categorical), sensitive_as_input, standardise
@@ -113,7 +130,12 @@ class BaseTabularDataModule(pl.LightningDataModule):
         self.seed = seed or 0
         self._stored_schema: Schema | None = None
         self._prepared: tuple[Population, Schema, dict[str, str]] | None = None
-        self._datasets: dict[Shard, list[Rows]] = {}
+        self._encoded: dict[Shard, Encoded] = {}
+        self._folds: int | None = None
+        self._within: str | None = None
+        self._levels: Levels | None = None
+        self._batch_size_for: Callable[[int], int] = default_batch_size
+        self._has_printed = False
 
     def _absolute(self, name: str, value: Any) -> Any:
         is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and name in self.path_arguments)
@@ -121,15 +143,54 @@ class BaseTabularDataModule(pl.LightningDataModule):
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned process encodes its own share, and must not rely on this one's scratch files.
-        return self.__dict__ | {"_datasets": {}}
+        return self.__dict__ | {"_encoded": {}}
 
     def load_tables(self) -> Source | Tables:
         """Return the table, as a DataFrame or a `ParquetStream`, or `Tables` if some splits are fixed."""
         raise NotImplementedError(f"{type(self).__name__} must override load_tables().")
 
     def setup(self, stage: str | None = None) -> None:
-        """Read, split and encode the data. Later calls do nothing."""
-        self._rows(TRAIN)
+        """Read, split and encode the data. Under a Trainer that waits, as the model may first call `carry`."""
+        if self.trainer is None:
+            self._rows(TRAIN)
+
+    def carry(
+        self,
+        folds: int = 1,
+        within: str | None = None,
+        keep: Collection[str] = (),
+        batch_size: Callable[[int], int] | None = None,
+    ) -> None:
+        """From now on, loaders yield `Batch` objects. Each call replaces the settings of the last.
+
+        Args:
+            folds: The members of a cross-fitted ensemble. Member k does not train on fold k.
+            within: The column whose values are the rows' `level`.
+            keep: Columns that the model names, which stay inputs as they are.
+            batch_size: From the training rows of one process to the default batch size.
+        """
+        require_between("folds", folds, 1)
+        self._folds, self._batch_size_for = folds, batch_size or default_batch_size
+        if within != self._within:
+            self._within, self._levels, self._encoded = within, None, {}
+
+    @property
+    def pools_validation(self) -> bool:
+        """Whether the validation rows are fold 0, which `train_dataloader` serves too."""
+        # Rows that were not cut would undo the balance.
+        set_aside = self._chose_val_share or (self.balance is not None and self.balance_by == "cutting")
+        return (self._folds or 1) > 1 and not set_aside and VAL not in self._population.given
+
+    def _fit_levels(self) -> Levels | None:
+        if self._within is not None and self._levels is None:
+            self._levels = Levels.fit(self._within, (chunk.frame for chunk in self._population.chunks()))
+        return self._levels
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The names of the values of the `within` column, by `Batch.level`."""
+        levels = self._fit_levels()
+        return tuple(levels.names.values()) if levels else ()
 
     def use_schema(self, schema: Schema) -> None:
         """Encode every split with a trained model's schema, in place of one fitted to the training rows."""
@@ -143,7 +204,7 @@ class BaseTabularDataModule(pl.LightningDataModule):
             )
         self._stored_schema = schema
         if self._prepared and self._prepared[1] != schema:
-            self._prepared, self._datasets = None, {}
+            self._prepared, self._encoded = None, {}
 
     def _prepare(self) -> tuple[Population, Schema, dict[str, str]]:
         if self._prepared is None:
@@ -193,11 +254,11 @@ class BaseTabularDataModule(pl.LightningDataModule):
         require_between("max_rows", max_rows, 1)
         population, schema = self._population, self.schema
         if self._shard() == Shard() and not self.streamed:
-            batch = self._rows(TRAIN).__getitems__(population.sample_positions(max_rows))
+            arrays = self._rows(TRAIN).store.fetch(population.sample_positions(max_rows))
         else:
             records = np.concatenate([to_records(part, population, schema) for part in population.sample(max_rows)])
-            batch = MemoryRows(records, schema).__getitems__(np.arange(len(records)))
-        return batch[0], batch[1], batch[2]
+            arrays = unpack(records, schema)
+        return torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["y"]), torch.from_numpy(arrays["group"])
 
     def reading_notes(self) -> str:
         """How each column was read, and how many rows went where."""
@@ -212,6 +273,14 @@ class BaseTabularDataModule(pl.LightningDataModule):
         lines += [f"Rows {what}: {rows:,}." for what, rows in asides.items() if rows]
         return "\n".join([*lines, "Columns:", describe_reading(schema, left_out)])
 
+    def show_notes(self) -> None:
+        """Print `reading_notes` once, if `verbose`. The first use of the rows does this."""
+        if self.verbose and not self._has_printed and self._shard().rank == 0:
+            # A name that the terminal cannot show is no reason to stop a run.
+            terminal = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(self.reading_notes().encode(terminal, "backslashreplace").decode(terminal))
+        self._has_printed = True
+
     def _shard(self) -> Shard:
         # A process group outlives its Trainer, and a Trainer that has spawned processes is in no group itself.
         alone = self.trainer is not None and self.trainer.world_size == 1
@@ -219,34 +288,39 @@ class BaseTabularDataModule(pl.LightningDataModule):
             return Shard()
         return Shard(torch.distributed.get_rank(), torch.distributed.get_world_size())
 
-    def _rows(self, split: int) -> Rows:
-        shard = self._shard()
-        if shard not in self._datasets:
-            self._datasets = {shard: encode_splits(self._population, self.schema, shard)}
-        if 0 < (rows := self._population.count(split)) < shard.processes:
+    def _rows(self, split: int, through: int | None = None) -> Rows:
+        """This process's rows of one split, or of it and the next."""
+        shard, population = self._shard(), self._population
+        if shard not in self._encoded:
+            self._encoded = {shard: encode_splits(population, self.schema, self._fit_levels(), shard)}
+        self.show_notes()
+        if 0 < (rows := population.count(split)) < shard.processes:
             raise InputError(f"{shard.processes} processes cannot share {rows} {SPLITS[split]} rows.")
-        return self._datasets[shard][split]
+        serving = None
+        if self._folds:
+            untaught = ["teacher"] if split in population.given else []
+            serving = Serving(self._folds, self.pools_validation and split != TEST, untaught)
+        store, spans = self._encoded[shard]
+        return Rows(store, range(spans[split].start, spans[through or split].stop), serving)
 
-    def evaluation_loader(self, split: str) -> DataLoader[Batch]:
+    def evaluation_loader(self, split: str) -> DataLoader[Any]:
         """The rows of "train", "val" or "test" in order, each once across all processes."""
         require_choice("split", split, SPLITS)
         rows = self._rows(SPLITS.index(split))
         return make_loader(rows, OrderedSampler(rows, self._shard()), self.eval_batch_size, self.num_workers)
 
-    def train_dataloader(self) -> DataLoader[Batch]:
-        rows, total = self._rows(TRAIN), self._population.count(TRAIN)
-        sampler = ShuffledSampler(rows, self._shard(), total, self.seed)
-        return make_loader(rows, sampler, self.batch_size or default_batch_size(len(sampler)), self.num_workers)
+    def train_dataloader(self) -> DataLoader[Any]:
+        shard, splits = self._shard(), (TRAIN, VAL) if self.pools_validation else (TRAIN,)
+        rows = self._rows(TRAIN, through=splits[-1])
+        rows_each = sum(-(-self._population.count(split) // shard.processes) for split in splits)
+        sampler = ShuffledSampler(rows, shard, rows_each, self.seed)
+        return make_loader(rows, sampler, self.batch_size or self._batch_size_for(rows_each), self.num_workers)
 
-    def val_dataloader(self) -> DataLoader[Batch]:
+    def val_dataloader(self) -> DataLoader[Any]:
         return self.evaluation_loader("val")
 
-    def test_dataloader(self) -> DataLoader[Batch]:
+    def test_dataloader(self) -> DataLoader[Any]:
         return self.evaluation_loader("test")
 
-    def predict_dataloader(self) -> DataLoader[Batch]:
+    def predict_dataloader(self) -> DataLoader[Any]:
         return self.evaluation_loader("test")
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        # Batches are made on the CPU, and Lightning's search through one for tensors shows on a small model's step.
-        return batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)

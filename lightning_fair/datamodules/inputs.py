@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lightning_fair.datamodules.population import Population, Roles
+from lightning_fair.datamodules.population import Population
+from lightning_fair.datamodules.roles import Roles
 from lightning_fair.datamodules.splits import TRAIN
 from lightning_fair.errors import InputError
 from lightning_fair.schema import normalise
@@ -29,13 +30,16 @@ class InputChoice:
             raise InputError("`features` is empty. Name at least one column, or leave it out to use them all.")
         if normalise(self.roles.label) in map(normalise, self.features or ()):
             raise InputError(f"The label {self.roles.label!r} cannot be one of the features.")
+        for name in self.roles.teacher:
+            if normalise(name) in map(normalise, self.features or ()):
+                raise InputError(f"The teacher {name!r} cannot be one of the features. See `base_score` for that.")
 
     def fit(self, population: Population) -> FittedFeatures:
         rows = population.count(TRAIN)
         if population.streamed:
-            width = next(population.people()).frame.shape[1]
+            width = next(population.chunks()).frame.shape[1]
             rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)
-        parts = [people.frame for people in population.sample(rows)]
+        parts = [chunk.frame for chunk in population.sample(rows)]
         frame = parts[0]
         if len(parts) > 1:
             # Files of one folder may spell a column differently. The first file's spelling is used.
@@ -51,7 +55,11 @@ class InputChoice:
         return fit_features(
             frame,
             None if self.features is None else [*self.features, *sensitive],
-            exclude=[*self.exclude, *(name for name in self.roles.columns if normalise(name) not in asked)],
+            exclude=[
+                *self.exclude,
+                *self.roles.teacher,
+                *(name for name in self.roles.columns if normalise(name) not in asked),
+            ],
             categorical=self.categorical,
             include=sensitive,
             standardise=self.standardise,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
-from lightning_fair.datamodules.rows import BLOCK_ROWS, WINDOW_BLOCKS, Batch, Rows
+from lightning_fair.datamodules.rows import BLOCK_ROWS, WINDOW_BLOCKS, Rows
 
 
 class Shard(NamedTuple):
@@ -32,12 +32,12 @@ class OrderedSampler(DistributedSampler[int]):
 class ShuffledSampler(DistributedSampler[int]):
     """An order that depends only on the seed and the epoch. Without `set_epoch`, each pass is the next epoch.
 
-    A process that owns one row fewer than the others repeats one, since all must take the same steps.
+    A process that owns fewer rows than the others repeats some, since all must take the same steps.
     """
 
-    def __init__(self, rows: Rows, shard: Shard, total_rows: int, seed: int) -> None:
+    def __init__(self, rows: Rows, shard: Shard, rows_each: int, seed: int) -> None:
         super().__init__(rows, num_replicas=shard.processes, rank=shard.rank, seed=seed)
-        self.num_samples = -(-total_rows // shard.processes)
+        self.num_samples = rows_each
         self._rows, self._on_disk = len(rows), rows.on_disk
 
     def _windows(self) -> Iterator[list[int]]:
@@ -51,34 +51,31 @@ class ShuffledSampler(DistributedSampler[int]):
             for window in np.array_split(blocks, -(-len(blocks) // WINDOW_BLOCKS)):
                 rows = (window[:, None] * BLOCK_ROWS + np.arange(BLOCK_ROWS)).ravel()
                 yield rng.permutation(rows[rows < self._rows]).tolist()
-        yield [int(rng.integers(self._rows))]
+        while True:
+            yield [int(rng.integers(self._rows))]
 
     def __iter__(self) -> Iterator[int]:
         return islice(chain.from_iterable(self._windows()), self.num_samples)
 
 
-class _Loader(DataLoader[Batch]):
-    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+class _Loader(DataLoader[Any]):
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """A generator: on a resume Lightning calls this before `set_epoch`, and workers would prefetch at once."""
-        if self.num_workers or self.pin_memory or self.collate_fn is not _already_collated:
-            yield from super().__iter__()
-        else:
-            # Here DataLoader's own iterator would add only bookkeeping, which costs more than a small batch.
-            yield from map(self.dataset.__getitems__, self.batch_sampler)  # type: ignore[attr-defined, arg-type]
+        yield from super().__iter__()
 
 
-def _already_collated(batch: Batch) -> Batch:
+def _already_collated(batch: Any) -> Any:
     return batch
 
 
-def make_loader(rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int) -> DataLoader[Batch]:
+def make_loader(rows: Rows, sampler: DistributedSampler[int], batch_size: int, workers: int) -> DataLoader[Any]:
     # Workers would share the one read position of the scratch file.
     workers = 0 if rows.on_disk else workers
     return _Loader(
         dataset=rows,
         sampler=sampler,
         batch_size=batch_size,
-        collate_fn=_already_collated,  # type: ignore[arg-type]
+        collate_fn=_already_collated,
         num_workers=workers,
         # DataLoader draws a seed for its workers on every pass, by default from the global generator.
         generator=torch.Generator(),

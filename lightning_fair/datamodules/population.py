@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,44 +9,42 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lightning_fair.datamodules.roles import Roles
 from lightning_fair.datamodules.sources import ParquetStream, Source, Tables, batches
-from lightning_fair.datamodules.splits import SPLITS, TRAIN, UNUSED, SplitDealer, cut_to_balance, split_sizes
+from lightning_fair.datamodules.splits import (
+    NO_TICKET,
+    SPLITS,
+    TRAIN,
+    UNUSED,
+    SplitDealer,
+    TicketDealer,
+    cut_to_balance,
+    split_sizes,
+)
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_LABEL, Grouping, Label, Schema, normalise
-from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
-from lightning_fair.schema.values import cell_error
 from lightning_fair.tables.cells import factorize, find_column
 
 #: From this many rows, a third class with a single row is a slip of the hand.
 _ROWS_TO_JUDGE_TYPOS = 20
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns that are not inputs."""
-
-    label: str
-    positive: object
-    sensitive: tuple[str, ...]
-    cuts: dict[str, tuple[float, ...]]
-    weight: str | None
-
-    @property
-    def columns(self) -> list[str]:
-        return [self.label, *self.sensitive, *([] if self.weight is None else [self.weight])]
-
-
-class People(NamedTuple):
-    """Rows that have a label."""
+class Chunk(NamedTuple):
+    """Rows that have a label, from one table."""
 
     frame: pd.DataFrame
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
     splits: NDArray[np.int8]
+    #: Numbers from which the folds of training rows follow.
+    tickets: NDArray[np.int64]
+    #: The split that the table was given for: TRAIN for the main one.
+    source: int
 
-    def take(self, rows: NDArray) -> "People":
-        return People(self.frame.iloc[rows], self.labels[rows], self.groups[rows], self.splits[rows])
+    def take(self, rows: NDArray) -> "Chunk":
+        parts = (part[rows] for part in (self.labels, self.groups, self.splits, self.tickets))
+        return Chunk(self.frame.iloc[rows], *parts, self.source)  # type: ignore[call-arg, arg-type]
 
 
 class Population:
@@ -73,6 +70,8 @@ class Population:
     ) -> None:
         self.roles, self._seed = roles, seed
         self._sources = {split: source for split, source in enumerate(tables) if source is not None}
+        #: The splits that have a table of their own.
+        self.given = self._sources.keys() - {TRAIN}
         self.streamed = any(isinstance(source, ParquetStream) for source in self._sources.values())
         kinds = {split: self._distinct_rows(source) for split, source in self._sources.items()}
         self.label, self.grouping = (schema.label, schema.grouping) if schema else self._fit(kinds)
@@ -108,7 +107,7 @@ class Population:
 
     def _fit(self, kinds: dict[int, tuple[pd.DataFrame, NDArray]]) -> tuple[Label, Grouping]:
         frame = pd.concat([frame for frame, _ in kinds.values()])
-        label = fit_label(find_column(frame, self.roles.label), self.roles.positive)
+        label = fit_label(find_column(frame, self.roles.label), self.roles.positive).favouring(self.roles.favourable)
         return label, fit_grouping(frame, self.roles.sensitive, self.roles.cuts)
 
     def _check_classes(self, rows: NDArray[np.int64]) -> None:
@@ -126,29 +125,35 @@ class Population:
         known = np.flatnonzero(labels != NO_LABEL)
         return known, labels[known], self.grouping.encode(frame)[known]
 
-    def _read(self, split: int) -> Iterator[People]:
+    def _read(self, split: int) -> Iterator[Chunk]:
         dealer = SplitDealer(self._main_sizes, np.random.default_rng([self._seed, 2]))
+        numbering = TicketDealer(self._main_sizes[TRAIN], np.random.default_rng([self._seed, 5]))
         for frame in batches(self._sources[split], self.roles.columns):
             known, labels, groups = self._identify(frame)
-            splits = dealer.deal(labels, groups) if split == TRAIN else np.full(len(known), split, np.int8)
-            yield People(frame if len(known) == len(frame) else frame.iloc[known], labels, groups, splits)
+            splits, tickets = np.full(len(known), split, np.int8), np.full(len(known), NO_TICKET)
+            if split == TRAIN:
+                splits = dealer.deal(labels, groups)
+                tickets = numbering.deal(labels, groups, splits)
+            yield Chunk(
+                frame if len(known) == len(frame) else frame.iloc[known], labels, groups, splits, tickets, split
+            )
 
     @cached_property
-    def _held(self) -> dict[int, list[People]]:
+    def _held(self) -> dict[int, list[Chunk]]:
         in_memory = (split for split, source in self._sources.items() if isinstance(source, pd.DataFrame))
         return {split: list(self._read(split)) for split in in_memory}
 
-    def people(self, main_only: bool = False) -> Iterator[People]:
+    def chunks(self, main_only: bool = False) -> Iterator[Chunk]:
         """One pass over the main table, and by default the held-out tables too."""
         for split in [TRAIN] if main_only else self._sources:
             yield from self._held.get(split) or self._read(split)
 
-    def row_weights(self, people: People) -> NDArray[np.float64]:
-        series = find_column(people.frame, self.roles.weight)
-        weights = as_numbers(series)
-        if (wrong := ~((weights >= 0) & (weights < 1e100))).any():
-            raise cell_error(series, wrong, "is no row weight. Each row needs a number of at least 0.")
-        return weights
+    def teacher(self, chunk: Chunk) -> NDArray[np.float64]:
+        """The teacher's probabilities, or zeros for the rows of a held-out table, which nothing learns from."""
+        if chunk.source == TRAIN:
+            return self.roles.probabilities(chunk.frame, self.label)
+        classes = len(self.label.classes)
+        return np.zeros((len(chunk.labels), classes) if classes > 2 else len(chunk.labels))
 
     @cached_property
     def training_mass(self) -> NDArray:
@@ -156,8 +161,8 @@ class Population:
         if self.roles.weight is None:
             return self.sizes[TRAIN]
         mass = np.zeros(self.sizes[TRAIN].shape)
-        for people in self.people(main_only=True):
-            np.add.at(mass, (people.groups, people.labels), self.row_weights(people) * (people.splits == TRAIN))
+        for chunk in self.chunks(main_only=True):
+            np.add.at(mass, (chunk.groups, chunk.labels), self.roles.weights(chunk.frame) * (chunk.splits == TRAIN))
         if not mass.any():
             raise InputError(f"Every training row has a weight of 0 in column {self.roles.weight!r}.")
         return mass
@@ -169,29 +174,29 @@ class Population:
             return np.arange(rows)
         return np.sort(np.random.default_rng([self._seed, 3]).choice(rows, max_rows, replace=False))
 
-    def sample(self, max_rows: int) -> Iterator[People]:
+    def sample(self, max_rows: int) -> Iterator[Chunk]:
         """The training rows at `sample_positions`, batch by batch."""
         positions, start = self.sample_positions(max_rows), 0
-        for people in self.people(main_only=True):
-            rows = np.flatnonzero(people.splits == TRAIN)
+        for chunk in self.chunks(main_only=True):
+            rows = np.flatnonzero(chunk.splits == TRAIN)
             first, last = np.searchsorted(positions, [start, start + len(rows)])
             if last > first:
-                yield people.take(rows[positions[first:last] - start])
+                yield chunk.take(rows[positions[first:last] - start])
             start += len(rows)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the main table's cells, and of which rows are training rows."""
         digest = hashlib.sha256()
-        for people in self.people(main_only=True):
-            names = [normalise(name) for name in people.frame.columns]
+        for chunk in self.chunks(main_only=True):
+            names = [normalise(name) for name in chunk.frame.columns]
             digest.update(repr(sorted(names)).encode())
             for index in np.argsort(names, kind="stable").tolist():
-                series = people.frame.iloc[:, index]
+                series = chunk.frame.iloc[:, index]
                 if series.dtype.kind in "iuf":
                     digest.update(series.to_numpy(dtype="<f8", na_value=np.nan).tobytes())
                 else:
                     codes, cells = factorize(series)
                     digest.update(codes.astype("<i8").tobytes() + ascii(cells.tolist()).encode())
-            digest.update((people.splits == TRAIN).tobytes())
+            digest.update((chunk.splits == TRAIN).tobytes())
         return digest.hexdigest()

@@ -1,93 +1,56 @@
-"""Datasets of encoded rows that hand out whole batches, from memory or from a scratch file."""
+"""Encoded rows, in memory or in a scratch file, and the datasets that hand them out in whole batches."""
 
 import weakref
-from collections.abc import Sequence
-from typing import IO
+from collections.abc import Collection, Sequence
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 from torch.utils.data import Dataset
 
+from lightning_fair.batch import NO_FOLD, Batch
 from lightning_fair.schema import Schema
-
-Batch = tuple[Tensor, ...]
 
 #: Rows on disk are read in blocks, and shuffled within a window of blocks from all over the file. With so
 #: many blocks, a window of a table that is sorted by label has each label's share to about a percent.
 BLOCK_ROWS, WINDOW_BLOCKS = 32, 2048
 
 
-def record_type(schema: Schema, weighted: bool) -> np.dtype:
-    """One row as it is stored. Categories are codes here, which keeps wide one-hot tables small."""
-    fields = [("codes", "f4", (len(schema.features),)), ("label", "i2", ()), ("group", "i2", ())]
-    return np.dtype(fields + [("weight", "f4", ())] * weighted)
+def unpack(records: NDArray, schema: Schema) -> dict[str, NDArray]:
+    """Records have the fields of a `Batch`, but narrow ids, one code per column for `x`, and a ticket for `fold`."""
+    fields = {name: records[name] for name in records.dtype.names or () if name != "x"}
+    widened = {name: part.astype(np.int64 if part.dtype.kind == "i" else np.float32) for name, part in fields.items()}
+    return {"x": schema.expand(records["x"]), **widened}
 
 
-def _unpack(records: NDArray, schema: Schema) -> list[NDArray]:
-    arrays: list[NDArray] = [
-        schema.expand(records["codes"]),
-        *(records[name].astype(np.int64) for name in ("label", "group")),
-    ]
-    return arrays + [records[name].copy() for name in (records.dtype.names or ())[len(arrays) :]]
-
-
-class Rows(Dataset[Batch]):
-    """Base of both datasets."""
-
-    #: Whether neighbouring rows are much cheaper to fetch than scattered ones.
-    on_disk = False
-
-    def __len__(self) -> int:
-        raise NotImplementedError
-
-    def _fetch(self, indices: NDArray[np.intp]) -> list[NDArray]:
-        raise NotImplementedError
-
-    def __getitems__(self, indices: Sequence[int] | NDArray[np.intp]) -> Batch:
-        return tuple(map(torch.from_numpy, self._fetch(np.array(indices, dtype=np.intp))))
-
-    def __getitem__(self, index: int) -> Batch:
-        return tuple(part[0] for part in self.__getitems__([range(len(self))[index]]))
-
-
-class MemoryRows(Rows):
+class MemoryStore:
     def __init__(self, records: NDArray, schema: Schema) -> None:
-        self._arrays = _unpack(records, schema)
+        self._arrays = unpack(records, schema)
 
-    def __len__(self) -> int:
-        return len(self._arrays[0])
-
-    def _fetch(self, indices: NDArray[np.intp]) -> list[NDArray]:
+    def fetch(self, indices: NDArray[np.intp]) -> dict[str, NDArray]:
         # NumPy's `take` costs a fraction of torch's indexing on batches this small.
-        return [array.take(indices, axis=0) for array in self._arrays]
+        return {name: array.take(indices, axis=0) for name, array in self._arrays.items()}
 
 
-class DiskRows(Rows):
+class DiskStore:
     """Rows in a file of records, behind a cache of one window.
 
     Parquet cannot seek within a row group, and a row group can be the whole table, so mixing distant rows
     needs a file like this one. A memory map would count every page that it has touched as resident memory.
     """
 
-    on_disk = True
-
-    def __init__(self, file: IO[bytes], schema: Schema, weighted: bool) -> None:
-        self._file, self._schema, self._type = file, schema, record_type(schema, weighted)
-        self._rows = file.tell() // self._type.itemsize
+    def __init__(self, file: IO[bytes], rows: int, record: np.dtype, schema: Schema) -> None:
+        self._file, self._rows, self._type, self._schema = file, rows, record, schema
         weakref.finalize(self, file.close)
         self._clear(0)
-
-    def __len__(self) -> int:
-        return self._rows
 
     def _clear(self, capacity: int) -> None:
         self._cache = np.empty((capacity, BLOCK_ROWS), dtype=self._type)
         self._slot_of_block = np.full(self._rows // BLOCK_ROWS + 1, -1, dtype=np.int32)
         self._used = 0
 
-    def _fetch(self, indices: NDArray[np.intp]) -> list[NDArray]:
+    def fetch(self, indices: NDArray[np.intp]) -> dict[str, NDArray]:
         blocks, offsets = np.divmod(indices, BLOCK_ROWS)
         absent = np.unique(blocks[self._slot_of_block[blocks] < 0])
         if self._used + len(absent) > len(self._cache):
@@ -99,4 +62,45 @@ class DiskRows(Rows):
                 self._file.readinto(self._cache[slot].data)  # type: ignore[attr-defined]
             self._slot_of_block[absent] = self._used + np.arange(len(absent))
             self._used += len(absent)
-        return _unpack(self._cache[self._slot_of_block[blocks], offsets], self._schema)
+        return unpack(self._cache[self._slot_of_block[blocks], offsets], self._schema)
+
+
+class Serving(NamedTuple):
+    """How rows are served as `Batch` objects."""
+
+    folds: int
+    #: Whether the rows that have no ticket, which are the held-out ones, are fold 0.
+    pooled: bool
+    #: Fields that these rows have no values for.
+    without: Collection[str] = ()
+
+    def fold_of(self, tickets: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.where(tickets < 0, 0 if self.pooled else NO_FOLD, self.pooled + tickets % (self.folds - self.pooled))
+
+    def batch(self, arrays: dict[str, NDArray]) -> Batch:
+        tickets = arrays.pop("ticket")
+        if self.folds > 1:
+            arrays["fold"] = self.fold_of(tickets)
+        return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items() if name not in self.without})
+
+
+class Rows(Dataset[Any]):
+    """A run of a store's rows. With no `serving`, a batch is the tuple `(x, y, group)`, then any weights."""
+
+    def __init__(self, store: MemoryStore | DiskStore, span: range, serving: Serving | None) -> None:
+        self.store, self._span, self._serving = store, span, serving
+        #: Whether neighbouring rows are much cheaper to fetch than scattered ones.
+        self.on_disk = isinstance(store, DiskStore)
+
+    def __len__(self) -> int:
+        return len(self._span)
+
+    def __getitems__(self, indices: Sequence[int] | NDArray[np.intp]) -> Any:
+        arrays = self.store.fetch(np.fromiter(indices, np.intp, len(indices)) + self._span.start)
+        if self._serving:
+            return self._serving.batch(arrays)
+        return tuple(torch.from_numpy(arrays[name]) for name in ("x", "y", "group", "weight") if name in arrays)
+
+    def __getitem__(self, index: int) -> Any:
+        # A tuple, which any DataLoader can collate.
+        return tuple(part[0] for part in self.__getitems__([range(len(self))[index]]))

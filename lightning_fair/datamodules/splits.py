@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 SPLITS = ("train", "val", "test")
 #: Split ids index `SPLITS`. Rows that balancing cuts away get the last one.
 TRAIN, VAL, TEST, UNUSED = range(4)
+NO_TICKET = -1
 
 
 def _apportion(counts: NDArray[np.int64], share: float) -> NDArray[np.int64]:
@@ -69,3 +70,22 @@ class SplitDealer:
             left -= drawn
             splits[rows] = self._rng.permutation(np.repeat(np.arange(len(left)), drawn))
         return splits
+
+
+class TicketDealer:
+    """Numbers the training rows in a seeded order, cell after cell. Any modulus of those gives stratified folds."""
+
+    def __init__(self, counts: NDArray[np.int64], rng: np.random.Generator) -> None:
+        self._slots, self._rng = len(counts), rng
+        self._next = np.cumsum(counts.T) - counts.T.ravel()
+
+    def deal(self, labels: NDArray[np.int64], groups: NDArray[np.int64], splits: NDArray[np.int8]) -> NDArray[np.int64]:
+        """The ticket of each of the next rows, or NO_TICKET if it is not a training row."""
+        cells = labels * self._slots + groups % self._slots
+        shuffled = self._rng.permutation(np.flatnonzero(splits == TRAIN))
+        order = shuffled[np.argsort(cells[shuffled], kind="stable")]
+        dealt = np.bincount(cells[order], minlength=len(self._next))
+        tickets = np.full(len(cells), NO_TICKET)
+        tickets[order] = np.arange(len(order)) + np.repeat(self._next - (np.cumsum(dealt) - dealt), dealt)
+        self._next += dealt
+        return tickets

@@ -1,6 +1,5 @@
 """Your own table: name the label and the sensitive columns, and the rest has defaults."""
 
-import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -50,7 +49,6 @@ class TabularDataModule(BaseTabularDataModule):
             self._absolute("path", source) for source in (path, val_path, test_path)
         )
         self.encoding, self.decimal, self.sheet, self.verbose = encoding, decimal, sheet, verbose
-        self._has_printed = False
 
     def _open(self, source: Path | pd.DataFrame) -> Source:
         if isinstance(source, Path) and source.is_dir():
@@ -65,11 +63,3 @@ class TabularDataModule(BaseTabularDataModule):
                 if isinstance(source, Path) and self.path.resolve() in source.resolve().parents:
                     raise InputError(f"{source} is inside {self.path}, so it would be trained on. Move it out.")
         return Tables(self._open(self.path), *(None if source is None else self._open(source) for source in held_out))
-
-    def setup(self, stage: str | None = None) -> None:
-        super().setup(stage)
-        if self.verbose and not self._has_printed and self._shard().rank == 0:
-            # A name that the terminal cannot show is no reason to stop a run.
-            terminal = getattr(sys.stdout, "encoding", None) or "utf-8"
-            print(self.reading_notes().encode(terminal, "backslashreplace").decode(terminal))
-        self._has_printed = True

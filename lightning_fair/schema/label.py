@@ -1,6 +1,6 @@
 """From a column of labels or predictions to class ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,20 @@ class Label:
 
     name: str
     classes: tuple[str, ...]
+    #: The class that people would rather get, if the user has said. Nothing assumes one.
+    favourable: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.favourable not in (None, *self.classes):
+            raise InputError(f"The favourable class {self.favourable!r} is not one of {listed(self.classes)}.")
+
+    @property
+    def favourable_id(self) -> int | None:
+        return None if self.favourable is None else self.classes.index(self.favourable)
+
+    def favouring(self, value: object) -> "Label":
+        """With the class that the user means by `value` as the favourable one. None changes nothing."""
+        return self if value is None else replace(self, favourable=self.classes[self.class_id(value)])
 
     def _ids(self) -> dict[str, int]:
         ids = {value_key(name): index for index, name in enumerate(self.classes)}

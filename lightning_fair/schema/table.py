@@ -27,6 +27,8 @@ def _restore(kind: Any, stored: Any) -> Any:
         return {_restore(str, key): _restore(get_args(kind)[1], item) for key, item in stored.items()}
     if kind is float and type(stored) in (int, float) and math.isfinite(stored):
         return float(stored)
+    if kind == str | None:
+        return None if stored is None else _restore(str, stored)
     if kind in (str, bool) and isinstance(stored, kind):
         return stored
     if kind == FeatureColumn:

@@ -52,3 +52,14 @@ def as_folder(tmp_path):
 @pytest.fixture(params=["memory", "streamed"])
 def table(request, people, as_folder):
     return people if request.param == "memory" else as_folder(people)
+
+
+@pytest.fixture
+def served():
+    """The fields of a loader's `Batch` objects, by row number."""
+
+    def as_frame(batch):
+        fields = {name: part.numpy() for name, part in vars(batch).items() if part is not None and name != "x"}
+        return pd.DataFrame(fields, index=batch.x[:, 0].long().numpy())
+
+    return lambda loader: pd.concat(map(as_frame, loader))

@@ -94,7 +94,7 @@ def test_a_sorted_stream_is_mixed_through_a_bounded_cache(as_folder, numbered):
     assert len(batches) == len(loader)
     np.testing.assert_array_equal(np.sort(torch.cat([x[:, 0] for x, _, _ in batches])), number)
     assert all(0.05 < y.float().mean() < 0.15 for _, y, _ in batches)
-    assert loader.dataset._cache.size < size
+    assert loader.dataset.store._cache.size < size
 
 
 def test_scratch_files_have_no_name_for_a_kill_to_leave(people, as_folder, numbered, rows_of, tmp_path, monkeypatch):
