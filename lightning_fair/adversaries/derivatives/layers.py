@@ -51,7 +51,7 @@ def _layers_of(parts: list[Any]) -> list[Layer] | None:
     waiting_norms: list[nn.BatchNorm1d] = []
     for part in parts:
         kind = type(part)
-        if kind is nn.Linear or kind is singleLayer:
+        if kind is nn.Linear or kind is singleLayer or hasattr(kind, "as_dense"):
             weight, bias = _weight_and_bias(part)
             while waiting_norms:
                 scale, shift = _scale_and_shift(waiting_norms.pop(), weight)
@@ -74,7 +74,11 @@ def _layers_of(parts: list[Any]) -> list[Layer] | None:
 
 
 def _weight_and_bias(part: Any) -> tuple[Tensor, Tensor]:
-    weight, bias = (part.weight.detach().mT, part.bias) if type(part) is nn.Linear else (part.K.detach(), part.b)
+    if hasattr(part, "as_dense"):
+        weight, bias = part.as_dense()
+    else:
+        weight, bias = (part.weight.mT, part.bias) if type(part) is nn.Linear else (part.K, part.b)
+    weight = weight.detach()
     bias = torch.zeros_like(weight[..., 0, :]) if bias is None else bias.detach()
     return weight, bias.unsqueeze(-2) if weight.ndim == 3 else bias
 
