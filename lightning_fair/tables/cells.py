@@ -1,6 +1,7 @@
 """The text of cells and column names: when two names are the same, and what a number looks like."""
 
 import unicodedata
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from lightning_fair.errors import InputError, listed
 DECIMAL_MARK = "decimal"
 #: The key in `DataFrame.attrs` of the file's name and the index of its first row, for messages.
 ORIGIN = "origin"
+#: The key in `DataFrame.attrs` of the columns that were a stored index. They name rows, and are no inputs.
+INDEX = "index"
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 
@@ -28,9 +31,19 @@ def _pattern(decimal: str, thousands: str) -> str:
 NUMBER_PATTERNS = {".": _pattern("[.]", ","), ",": _pattern(",", "[.]")}
 
 
+class Names(tuple[str, ...]):
+    """Column names for `DataFrame.attrs`, which pandas would otherwise copy one by one at each look at a column."""
+
+    def __deepcopy__(self, memo: object) -> "Names":
+        return self
+
+
 def normalise(text: object) -> str:
     """The form in which names and values are compared: no letter case, and no stray or doubled spaces."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
+    spelled = str(text)
+    if not spelled.isascii() or "\0" in spelled:
+        spelled = unicodedata.normalize("NFKC", spelled).translate(_INVISIBLE)
+    return " ".join(spelled.casefold().split())
 
 
 def factorize(series: pd.Series) -> tuple[NDArray[np.intp], Any]:
@@ -47,10 +60,24 @@ def factorize(series: pd.Series) -> tuple[NDArray[np.intp], Any]:
     return codes, cells
 
 
+#: By the identity of a frame's column names, which cannot change, for as long as they live.
+_POSITIONS: dict[int, dict[str, list[int]]] = {}
+
+
+def _positions_by_name(names: pd.Index) -> dict[str, list[int]]:
+    """Remembered, since looking up each of a wide table's columns would otherwise take quadratic time."""
+    if id(names) not in _POSITIONS:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(names.tolist()):
+            positions.setdefault(normalise(name), []).append(position)
+        _POSITIONS[id(names)] = positions
+        weakref.finalize(names, _POSITIONS.pop, id(names), None)
+    return _POSITIONS[id(names)]
+
+
 def column_positions(frame: pd.DataFrame, name: object) -> list[int]:
     """Where the columns of this name are. There are several only if they are copies of each other."""
-    wanted = normalise(name)
-    positions = [index for index, found in enumerate(frame.columns.tolist()) if normalise(found) == wanted]
+    positions = list(_positions_by_name(frame.columns).get(normalise(name), ()))
     if not positions:
         raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 40)}.")
     if not all(frame.iloc[:, positions[0]].equals(frame.iloc[:, other]) for other in positions[1:]):

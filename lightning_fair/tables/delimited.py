@@ -20,6 +20,8 @@ from lightning_fair.errors import InputError
 from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
 from lightning_fair.tables.limits import require_size
+from lightning_fair.tables.quotes import find_stray_quote
+from lightning_fair.tables.unpacking import TableFile
 
 SEPARATORS = ",;\t|"
 #: How many rows, and at most how many cells, show the decimal mark and the columns that hold codes.
@@ -73,14 +75,16 @@ class _Text(NamedTuple):
         return self.content.find(text.encode(), self.start) >= 0
 
 
-def _load(path: Path, encoding: str) -> _Text:
+def _load(table: TableFile, encoding: str) -> _Text:
+    path = table.content
+    is_large = isinstance(path, Path) and path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES
     # pandas reads a file that it opens by itself on all cores, which is worth most of the time of a large one.
-    if codecs.lookup(encoding).name == "utf-8" and path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES:
+    if isinstance(path, Path) and is_large and codecs.lookup(encoding).name == "utf-8":
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if content.find(b"\0") < 0:
             return _Text(content, len(codecs.BOM_UTF8) * (content[:3] == codecs.BOM_UTF8), path)
-    return _Text(path.read_bytes().decode(encoding).removeprefix("\ufeff").replace("\0", "").encode())
+    return _Text(table.read_bytes().decode(encoding).removeprefix("\ufeff").replace("\0", "").encode())
 
 
 def _end_rows_with_line_feeds(body: _Text, separator: str) -> _Text:
@@ -124,6 +128,15 @@ def _all_numbers(cells: set[str]) -> bool:
     return bool(filled) and all(map(re.compile("|".join(NUMBER_PATTERNS.values())).fullmatch, filled))
 
 
+def _column_types(sample: list[list[str]], width: int) -> dict[str, Any]:
+    """pandas' options for which columns stay text, and for what a gap looks like in each."""
+    by_column = [set(cells) for cells in zip_longest(*sample, fillvalue="")][:width]
+    text_columns = {index: str for index, cells in enumerate(by_column) if any(map(_RESPELLED.fullmatch, cells))}
+    missing = {index: [""] for index in range(width)}
+    missing |= {index: _GAPS for index, cells in enumerate(by_column) if _all_numbers(cells)}
+    return {"dtype": text_columns, "na_values": missing}
+
+
 def _count_separators(body: _Text, separator: str) -> int:
     if not body.holds('"'):
         return body.count(separator)
@@ -139,7 +152,7 @@ def _skips_spaces(body: _Text, separator: str, as_text: bool) -> bool:
     return body.holds_leading_space(separator)
 
 
-def _refuse_ragged(body: _Text, header: Candidate, path: Path) -> None:
+def _refuse_ragged(body: _Text, header: Candidate, path: str) -> None:
     """Name the first row whose cells may have slipped into the wrong columns. It is slow."""
     named = max(index for index, cell in enumerate(header.cells, 1) if normalise(cell))
     records = _records(body.lines(), header.reading)
@@ -153,7 +166,43 @@ def _refuse_ragged(body: _Text, header: Candidate, path: Path) -> None:
             )
 
 
-def _parse(body: _Text, header: Candidate, path: Path, **options: Any) -> pd.DataFrame:
+def _refuse_stray_quote(body: _Text, header: Candidate, path: str, sample: list[list[str]]) -> None:
+    if not body.holds('"'):
+        return
+    offset = find_stray_quote(body.content, body.start, header.reading, len(header.cells), sample)
+    if offset is not None:
+        line = header.end + len(body.content[body.start : offset + 1].splitlines())
+        start = body.content[offset : offset + 30].splitlines()[0].decode(errors="ignore")
+        raise InputError(
+            f"{path}, line {line}: the cell {start!r} opens a quote that its line does not close, so it would swallow "
+            'the rows below. Remove that quote, or write the cell as """text". If the cell really holds those lines, '
+            "save the table as xlsx or Parquet."
+        )
+
+
+def _parse_text_with_arrow(body: _Text, header: Candidate) -> pd.DataFrame | None:
+    """Several times faster than pandas, which makes a Python string of each cell. None leaves the file to pandas."""
+    text_type, width = pd.Series(dtype=str).dtype, len(header.cells)
+    # A line of spaces is no row, but in a table of one column Arrow would take it for one.
+    if getattr(text_type, "storage", None) != "pyarrow" or width == 1:
+        return None
+    import pyarrow.csv
+
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(pyarrow.py_buffer(body.content).slice(body.start)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
+            pyarrow.csv.ParseOptions(delimiter=header.reading, newlines_in_values=body.holds('"')),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
+        )
+    # It takes only rows of the header's width. The others need a closer look.
+    except pyarrow.ArrowInvalid:
+        return None
+    return table.to_pandas(types_mapper=lambda _: text_type)
+
+
+def _parse(body: _Text, header: Candidate, path: str, **options: Any) -> pd.DataFrame:
     width, separator = len(header.cells), header.reading
 
     def parse(source: Path | bytes, **more: Any) -> pd.DataFrame:
@@ -196,10 +245,11 @@ def _parse(body: _Text, header: Candidate, path: Path, **options: Any) -> pd.Dat
 
 
 def read_delimited(
-    path: Path, columns: Sequence[str], encoding: str, decimal: str | None, as_text: bool
+    file: TableFile, columns: Sequence[str], encoding: str, decimal: str | None, as_text: bool
 ) -> pd.DataFrame:
+    path = file.source
     try:
-        return _read(_load(path, encoding), path, columns, decimal, as_text)
+        return _read(_load(file, encoding), path, columns, decimal, as_text)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8, or set `encoding`, such as cp1252 or utf-16."
@@ -210,7 +260,7 @@ def read_delimited(
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
 
 
-def _read(text: _Text, path: Path, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
+def _read(text: _Text, path: str, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
     top = list(islice(text.lines(), SEARCHED_LINES))
     header = choose_header(_candidates(top), columns, path)
     above = top[: header.end]
@@ -218,27 +268,28 @@ def _read(text: _Text, path: Path, columns: Sequence[str], decimal: str | None, 
     skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n|(?:"[^"\r]*"|[,;\t|])*\r?\n', line) for line in above)
     body = _Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
     body = _end_rows_with_line_feeds(body, header.reading)
-    require_size(body.count("\n"), len(header.cells), path)
+    line_feeds = body.count("\n")
+    require_size(line_feeds, len(header.cells), path)
+    sample: list[list[str]] = []
     try:
-        sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells))
-        sample = list(islice(_records(body.lines(), header.reading), sample_rows))
+        sample += islice(_records(body.lines(), header.reading), min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells)))
         mark = decimal or _decimal_mark(sample, header.reading)
-        by_column = [set(cells) for cells in zip_longest(*sample, fillvalue="")][: len(header.cells)]
-        text_columns = {i: str for i, cells in enumerate(by_column) if any(map(_RESPELLED.fullmatch, cells))}
-        missing = {index: [""] for index in range(len(header.cells))}
-        missing |= {index: _GAPS for index, cells in enumerate(by_column) if _all_numbers(cells)}
-        frame = _parse(
-            body,
-            header,
-            path,
-            dtype=str if as_text else text_columns,
-            na_values=[] if as_text else missing,
+        skips_spaces = _skips_spaces(body, header.reading, as_text)
+        frame = _parse_text_with_arrow(body, header) if as_text and not skips_spaces else None
+        if frame is None:
+            types = {"dtype": str, "na_values": []} if as_text else _column_types(sample, len(header.cells))
             # Where the mark is in doubt, neither is: "1.234" stays text, and its whole column decides later.
-            decimal="." if mark is None else mark or "\x01",
-            skipinitialspace=_skips_spaces(body, header.reading, as_text),
-        )
-    except (csv.Error, pd.errors.ParserError, OverflowError) as error:
-        raise InputError(f"{path} cannot be read. Look for a quote that is never closed. ({error})") from error
+            point = "." if mark is None else mark or "\x01"
+            frame = _parse(body, header, path, decimal=point, skipinitialspace=skips_spaces, **types)
+    except (InputError, csv.Error, pd.errors.ParserError, OverflowError) as error:
+        _refuse_stray_quote(body, header, path, sample)
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{path} cannot be read: {error}") from error
+    # With a row for each line, nothing was swallowed, unless the last line leaves a quote open.
+    ends_open = body.content[max(body.content.rfind(b"\n", 0, -1), body.start) :].count(b'"') % 2
+    if len(frame) != line_feeds + (body.content[-1:] != b"\n") or ends_open:
+        _refuse_stray_quote(body, header, path, sample)
     frame.columns = pd.Index(header.cells, dtype=object)
     if mark is not None:
         frame.attrs[DECIMAL_MARK] = mark

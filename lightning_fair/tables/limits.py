@@ -20,6 +20,10 @@ def require_within(count: int, limit: int, what: str, advice: str) -> None:
         raise InputError(f"There are {count:,} {what}, and the limit is {limit:,}. {advice}")
 
 
+def require_bytes(count: int, what: str) -> None:
+    require_within(count, MAX_FILE_BYTES, what, STREAM_ADVICE)
+
+
 def require_size(rows: int, columns: int, source: object) -> None:
     require_within(rows, MAX_ROWS, f"rows in {source}", STREAM_ADVICE)
     require_within(columns, MAX_COLUMNS, f"columns in {source}", "Keep only the columns that you need.")

@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from lightning_fair.errors import InputError
-from lightning_fair.tables import parquet
+from lightning_fair.files import PathLike
+from lightning_fair.tables.arrow import require_pyarrow
+from lightning_fair.tables.folders import SUFFIXES
 from lightning_fair.tables.formulas import plain_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -54,10 +56,7 @@ class Delimited:
 
 class Parquet:
     def __init__(self) -> None:
-        try:
-            import pyarrow.parquet  # noqa: F401
-        except ImportError as error:
-            raise InputError("Writing Parquet needs an extra: pip install 'lightning_fair[parquet]'.") from error
+        require_pyarrow("Writing Parquet")
 
     def render(self, part: pd.DataFrame) -> Any:
         import pyarrow
@@ -113,9 +112,9 @@ class Parquet:
                 writer.close()
 
 
-def format_for(output: Path, verbatim: bool) -> Delimited | Parquet:
-    suffix = output.suffix.lower()
-    if suffix in parquet.SUFFIXES:
+def format_for(output: PathLike, verbatim: bool) -> Delimited | Parquet:
+    suffix = Path(output).suffix.lower()
+    if suffix in SUFFIXES:
         return Parquet()
     if suffix not in _SEPARATORS:
         raise InputError(f"The output must be a .csv, .tsv or .parquet file, not {output}.")

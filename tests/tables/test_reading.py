@@ -6,7 +6,7 @@ import pytest
 from lightning_fair.errors import InputError
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import Values
-from lightning_fair.tables import delimited, limits, read_batches, read_table, reading
+from lightning_fair.tables import delimited, limits, read_batches, read_table
 from lightning_fair.tables.cells import find_column
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
@@ -196,7 +196,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 200)
     with pytest.raises(InputError, match="limit is 200"):
         read(CLEAN + "1,2,Male,no\n" * 400)
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
     with pytest.raises(InputError, match="folder of Parquet files"):
         read(CLEAN)
 

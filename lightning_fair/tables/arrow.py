@@ -1,0 +1,66 @@
+"""Arrow tables as pandas frames, and the index that pandas or Dask stored in them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from lightning_fair.errors import InputError
+from lightning_fair.tables.cells import INDEX, Names
+
+#: The names under which pandas and Dask store an index that has none.
+_PLACEHOLDER = re.compile(r"__index_level_[0-9]+__|__null_dask_index__")
+
+
+def require_pyarrow(purpose: str) -> Any:
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise InputError(f"{purpose} needs an extra: pip install 'lightning_fair[parquet]'.") from error
+    return pyarrow
+
+
+def drop_unnamed_index(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Row numbers say nothing of a person, even where they repeat. They stay only if `columns` asks for them."""
+    kept = [name in columns or not _PLACEHOLDER.fullmatch(name) for name in frame.columns.tolist()]
+    return frame if all(kept) else frame.loc[:, kept]
+
+
+def index_ranges(schema: Any, rows: int) -> dict[str, range]:
+    """A named RangeIndex is stored as its bounds. They outlive a filter or a split, and then fit the rows no more."""
+    stored = [level for level in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(level, dict)]
+    named = {str(one["name"]): range(one["start"], one["stop"], one["step"]) for one in stored if one["name"]}
+    return {name: numbers for name, numbers in named.items() if len(numbers) == rows and name not in schema.names}
+
+
+def _without_views(kind: Any) -> Any:
+    """polars holds text as views, and codes as unsigned numbers. pandas can do little with either."""
+    import pyarrow
+
+    if pyarrow.types.is_dictionary(kind):
+        codes = pyarrow.int32() if pyarrow.types.is_unsigned_integer(kind.index_type) else kind.index_type
+        return pyarrow.dictionary(codes, _without_views(kind.value_type), kind.ordered)
+    if pyarrow.types.is_binary_view(kind):
+        return pyarrow.large_binary()
+    return pyarrow.large_string() if pyarrow.types.is_string_view(kind) else kind
+
+
+def to_frame(table: Any, as_text: bool, ranges: dict[str, range] | None = None) -> pd.DataFrame:
+    """A table or a batch of one, with a stored index as columns. `ranges` are a batch's part of `index_ranges`."""
+    import pyarrow
+
+    schema = table.schema
+    plain = pyarrow.schema([field.with_type(_without_views(field.type)) for field in schema])
+    # NumPy's types would turn whole numbers into floats wherever one is missing.
+    frame = (table if plain == schema else table.cast(plain)).to_pandas(
+        ignore_metadata=True, types_mapper=pd.ArrowDtype if as_text else None
+    )
+    frame = frame.drop(columns="__index_level_0__", errors="ignore")
+    ranges = index_ranges(schema, len(frame)) if ranges is None else ranges
+    for name, numbers in ranges.items():
+        frame = pd.concat([pd.Series(numbers, name=name, dtype="int64"), frame], axis=1)
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    if index := [*ranges, *(name for name in stored if isinstance(name, str) and not _PLACEHOLDER.fullmatch(name))]:
+        frame.attrs[INDEX] = Names(index)
+    return frame
