@@ -15,7 +15,7 @@ from lightning_fair.datamodules.population import Chunk, Population
 from lightning_fair.datamodules.rows import DiskStore, MemoryStore
 from lightning_fair.datamodules.splits import SPLITS, TRAIN
 from lightning_fair.schema import Schema
-from lightning_fair.tables.limits import MAX_INPUT_CELLS, STREAM_ADVICE, require_within
+from lightning_fair.tables.sizes import MAX_INPUT_CELLS, STREAM_ADVICE, require_within
 
 
 class Encoded(NamedTuple):

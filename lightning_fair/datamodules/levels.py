@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lightning_fair.schema.values import Values, natural_order
 from lightning_fair.tables.cells import find_column
-from lightning_fair.tables.limits import MAX_GROUPS, require_within
+from lightning_fair.tables.sizes import MAX_GROUPS, require_within
 
 MISSING_LEVEL = "(missing)"
 

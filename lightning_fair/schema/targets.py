@@ -12,7 +12,7 @@ from lightning_fair.schema.grouping import JOINER, combinations, sensitive_value
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import TRUTH, Values, is_number
 from lightning_fair.tables.cells import factorize, find_column
-from lightning_fair.tables.limits import MAX_CLASSES, MAX_GROUPS, require_within
+from lightning_fair.tables.sizes import MAX_CLASSES, MAX_GROUPS, require_within
 
 Cuts = Mapping[str, Sequence[float]] | Sequence[float] | None
 

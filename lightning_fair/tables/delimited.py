@@ -19,8 +19,8 @@ import pandas as pd
 from lightning_fair.errors import InputError
 from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
-from lightning_fair.tables.limits import require_size
 from lightning_fair.tables.quotes import find_stray_quote
+from lightning_fair.tables.sizes import require_size
 from lightning_fair.tables.unpacking import TableFile
 
 SEPARATORS = ",;\t|"

@@ -13,7 +13,7 @@ from lightning_fair.files import PathLike
 from lightning_fair.tables.arrow import drop_unnamed_index, index_ranges, require_pyarrow, to_frame
 from lightning_fair.tables.cells import ORIGIN, normalise
 from lightning_fair.tables.folders import SUFFIXES, parquet_files, partition_values
-from lightning_fair.tables.limits import MAX_STREAMED_ROWS, require_size, require_within
+from lightning_fair.tables.sizes import MAX_STREAMED_ROWS, require_size, require_within
 from lightning_fair.tables.tidy import name_columns
 from lightning_fair.tables.unpacking import TableFile
 

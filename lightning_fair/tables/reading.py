@@ -14,8 +14,8 @@ from lightning_fair.tables.arrow import drop_unnamed_index
 from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, Names
 from lightning_fair.tables.delimited import read_delimited
 from lightning_fair.tables.frames import Frame, as_frame, index_as_columns
-from lightning_fair.tables.limits import require_size
 from lightning_fair.tables.parquet import read_feather, read_parquet
+from lightning_fair.tables.sizes import require_size
 from lightning_fair.tables.tidy import drop_empty, name_columns, refuse_totals
 from lightning_fair.tables.unpacking import TableFile, locate, unpack
 from lightning_fair.tables.workbook import read_workbook

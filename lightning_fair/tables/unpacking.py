@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from lightning_fair.errors import InputError, listed
 from lightning_fair.files import PathLike, is_remote, open_binary
 from lightning_fair.tables.arrow import require_pyarrow
-from lightning_fair.tables.limits import require_bytes
+from lightning_fair.tables.sizes import require_bytes
 
 #: Past this size, contents are measured before they are held, so that a small archive cannot fill the memory.
 _TRUSTED_BYTES = 2**28

@@ -12,7 +12,7 @@ import pandas as pd
 from lightning_fair.errors import InputError, listed, require_choice
 from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
-from lightning_fair.tables.limits import require_bytes
+from lightning_fair.tables.sizes import require_bytes
 from lightning_fair.tables.unpacking import TableFile
 
 SEARCHED_ROWS = 2_000

@@ -6,7 +6,7 @@ import pytest
 from lightning_fair.errors import InputError
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import Values
-from lightning_fair.tables import delimited, limits, read_batches, read_table
+from lightning_fair.tables import delimited, read_batches, read_table, sizes
 from lightning_fair.tables.cells import find_column
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
@@ -192,11 +192,11 @@ def test_a_file_of_another_format_is_named(tmp_path, name):
 
 def test_limits(read, monkeypatch):
     with pytest.raises(InputError, match="10,002 columns"):
-        read("sex,hired" + ",x" * limits.MAX_COLUMNS + "\n1,2")
-    monkeypatch.setattr(limits, "MAX_ROWS", 200)
+        read("sex,hired" + ",x" * sizes.MAX_COLUMNS + "\n1,2")
+    monkeypatch.setattr(sizes, "MAX_ROWS", 200)
     with pytest.raises(InputError, match="limit is 200"):
         read(CLEAN + "1,2,Male,no\n" * 400)
-    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(sizes, "MAX_FILE_BYTES", 10)
     with pytest.raises(InputError, match="folder of Parquet files"):
         read(CLEAN)
 
