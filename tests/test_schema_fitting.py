@@ -61,9 +61,9 @@ def test_spellings_are_one_group_and_missing_values_are_none():
     assert grouping.encode(frame).tolist() == [2, 2, 2, 3, NO_GROUP, NO_GROUP, NO_GROUP, 0, 1]
 
 
-def test_na_is_a_group_among_words_and_a_gap_among_numbers():
+def test_na_can_be_a_group_among_words_and_is_a_gap_among_numbers():
     frame = pd.DataFrame({"region": ["NA", "EU", "None"], "code": ["NA", "1", "2"]})
-    assert fit_grouping(frame, "region").encode(frame).tolist() == [1, 0, 2]
+    assert fit_grouping(frame, "region", merge={"NA": ["NA"]}).encode(frame).tolist() == [1, 0, 2]
     assert fit_grouping(frame, "code").encode(frame).tolist() == [NO_GROUP, 0, 1]
 
 

@@ -1,6 +1,6 @@
 """From the sensitive columns to group ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError, listed
+from lightning_fair.schema.naming import emptied
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import MAYBE_MISSING, Values, spelling, value_key
 from lightning_fair.tables.cells import find_column
@@ -19,17 +20,32 @@ NO_GROUP = -1
 JOINER = " & "
 
 
-def sensitive_values(frame: pd.DataFrame, column: str, cuts: Mapping[str, Sequence[float]]) -> Values:
-    """A sensitive column's values, or its bands if it has cut points. A cut belongs to the band above it."""
-    series = find_column(frame, column)
-    if column not in cuts:
-        return Values.of(series)
+def sensitive_values(
+    frame: pd.DataFrame, column: str, cuts: Mapping[str, Sequence[float]], missing: Collection[str] = ()
+) -> Values:
+    """A column's values, or its bands if it has cut points."""
+    series = emptied(find_column(frame, column), missing)
+    return banded(series, column, cuts[column]) if column in cuts else Values.of(series)
+
+
+def banded(series: pd.Series, column: str, cuts: Sequence[float]) -> Values:
+    """A cut belongs to the band above it."""
     numbers = as_numbers(series)
-    edges = [spelling(float(cut)) for cut in cuts[column]]
+    edges = [spelling(float(cut)) for cut in cuts]
     between = [f"{low} <= {column} < {high}" for low, high in pairwise(edges)]
     bands = [f"{column} < {edges[0]}", *between, f"{column} >= {edges[-1]}"]
-    codes = np.where(np.isnan(numbers), -1, np.searchsorted(cuts[column], numbers, side="right"))
+    codes = np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers, side="right"))
     return Values(codes, [value_key(band) for band in bands], bands)
+
+
+def renamed(values: Values, names: Mapping[str, str]) -> Values:
+    """Values that get the same name become one, in the place of the first."""
+    by_key = {value_key(old): new for old, new in names.items()}
+    spellings = [by_key.get(key, text) for key, text in zip(values.keys, values.spellings, strict=True)]
+    spelled = dict(zip(map(value_key, spellings), spellings, strict=True))
+    positions = {key: position for position, key in enumerate(spelled)}
+    codes = np.array([*(positions[value_key(text)] for text in spellings), -1])
+    return Values(codes[values.codes], [*spelled], [*spelled.values()])
 
 
 def combinations(parts: Sequence[Values]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -43,24 +59,37 @@ def combinations(parts: Sequence[Values]) -> tuple[NDArray[np.intp], NDArray[np.
 
 @dataclass(frozen=True)
 class Grouping:
-    """Group names in the user's spelling, by group id."""
+    """Group names in the user's spelling, by group id.
+
+    >>> grouping = Grouping(("race",), ("Other", "White"), merged={"race": {"Inuit": "Other"}})
+    >>> grouping.encode(pd.DataFrame({"race": ["white", "Inuit", None]})).tolist()
+    [1, 0, -1]
+    """
 
     columns: tuple[str, ...]
     names: tuple[str, ...]
     cuts: dict[str, tuple[float, ...]] = field(default_factory=dict)
     #: For each group, its value or band in each column. By default these are read from the names.
     members: tuple[tuple[str, ...], ...] = ()
+    #: By column, the new name of each value that the user has merged.
+    merged: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: The user's own words for "no value".
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.members:
             parts = (tuple(name.split(JOINER, len(self.columns) - 1)) for name in self.names)
             object.__setattr__(self, "members", tuple(parts))
 
+    def values(self, frame: pd.DataFrame, column: str) -> Values:
+        """One sensitive column's values or bands, once merged."""
+        return renamed(sensitive_values(frame, column, self.cuts, self.missing), self.merged.get(column, {}))
+
     def encode(self, frame: pd.DataFrame, allow_unknown: bool = False) -> NDArray[np.int64]:
         """Group ids, with NO_GROUP where any sensitive value is missing, or if allowed, where it is unknown."""
         ids = {tuple(map(value_key, member)): index for index, member in enumerate(self.members)}
         missing = [MAYBE_MISSING - {keys[index] for keys in ids} for index in range(len(self.columns))]
-        parts = [sensitive_values(frame, column, self.cuts) for column in self.columns]
+        parts = [self.values(frame, column) for column in self.columns]
 
         def group_of(row: int) -> int:
             keys = tuple(part.keys[part.codes[row]] if part.codes[row] >= 0 else "" for part in parts)
