@@ -67,7 +67,7 @@ def run(checkpoint):
 
 def logits_by_hand(model, rows):
     income = model.schema.features[0]
-    scaled = (rows.income.astype(float).fillna(income.fill) - income.center) / income.scale
+    scaled = income.to_inputs(rows.income.astype(float).fillna(income.fill))
     x = np.column_stack([scaled, rows.job == "clerk", rows.job == "nurse"]).astype(float)
     weights = {name.rpartition(".")[2]: values.numpy() for name, values in model.state_dict().items()}
     return (x @ weights["K"] + weights["b"]).squeeze()

@@ -192,22 +192,3 @@ def test_categories(name, values, options, categories):
 def test_a_value_that_one_person_has_is_not_stored():
     column = fit_one(["Lyon"] * 200 + ["Paris"] * 198 + ["Rockall", None])
     assert column == CategoricalColumn("column", ("Lyon", "Paris"), marks_missing=True)
-
-
-def test_numbers_are_standardised_without_their_gaps():
-    column = fit_one(np.append(INCOME[1:], np.nan))
-    assert (column.center, column.scale) == pytest.approx((INCOME[1:].mean(), INCOME[1:].std()))
-    assert (column.fill, column.marks_missing) == (np.median(INCOME[1:]), True)
-
-
-def test_a_spike_does_not_use_up_the_knots():
-    gains = np.where(RNG.random(20_000) < 0.92, 0, RNG.lognormal(8, 1, 20_000))
-    frame = pd.DataFrame({"gain": gains, "two": RNG.choice([3, 5], 20_000)})
-    gain, two = fit_features(frame).columns
-    knots = np.array(gain.knots) * gain.scale + gain.center
-    assert two.knots == ()
-    assert 60 <= len(knots) <= 64
-    assert (np.diff(knots) > 0).all()
-    assert knots[[0, -1]] == pytest.approx([0, gains.max()], abs=0.1)
-    rows_per_bin, _ = np.histogram(gains[gains > 0], knots[1:])
-    assert np.ptp(rows_per_bin) <= 3

@@ -150,10 +150,9 @@ def boundary_of(model: RobustModule, x: Tensor, y: Tensor, group: Tensor) -> "Bo
     axes = torch.lerp(low - pad, high + pad, torch.linspace(0, 1, GRID_POINTS)[:, None])
     grid = model.as_input(torch.cartesian_prod(axes[:, 1], axes[:, 0]).flip(1))
     decisions = predicted_class(model.clean_logits(grid)).view(GRID_POINTS, GRID_POINTS).cpu().numpy()
-    scale, centre = np.array([(column.scale, column.center) for column in numeric]).T
-    xs, ys = (axes.numpy() * scale + centre).T
+    xs, ys = (column.to_values(axis) for column, axis in zip(numeric, axes.numpy().T, strict=True))
     names = (numeric[0].name, numeric[1].name)
-    points = x.float().numpy() * scale + centre
+    points = np.column_stack([column.to_values(x[:, index].float().numpy()) for index, column in enumerate(numeric)])
     layout = model.layout
     return Boundary(
         names,

@@ -11,6 +11,7 @@ from lightning_fair.errors import InputError
 from lightning_fair.export.graph import Graph
 from lightning_fair.export.spelling import LONGEST_CATEGORY, MISSING_CELL, NUMBER, category_pattern
 from lightning_fair.schema import CategoricalColumn, Grouping, NumericColumn, Schema, normalise, value_key
+from lightning_fair.schema.features import LARGEST_INPUT
 from lightning_fair.schema.grouping import sensitive_values
 
 #: Each input's description for the metadata, by the normal form of its name.
@@ -54,9 +55,21 @@ def _numeric(graph: Graph, column: NumericColumn) -> str:
     raw = graph.as_column(column.name)
     missing = graph.add("IsNaN", raw)
     filled = graph.add("Where", missing, column.fill, raw)
-    scaled = graph.add("Div", graph.add("Sub", filled, column.center), column.scale)
+    bent = _draw_in_tails(graph, filled, column) if column.linear else filled
+    scaled = graph.add("Div", graph.add("Sub", bent, float(column.center)), float(column.scale))
     parts = [scaled, missing][: column.width]
     return graph.add("Concat", *(graph.add("Cast", part, to=TensorProto.FLOAT) for part in parts), axis=1)
+
+
+def _draw_in_tails(graph: Graph, numbers: str, column: NumericColumn) -> str:
+    bend = float(column.bend)
+    inside = graph.add("Clip", numbers, *map(float, column.linear))
+    beyond = graph.add("Sub", numbers, inside)
+    logarithm = graph.add("Log", graph.add("Add", graph.add("Div", graph.add("Abs", beyond), bend), 1.0))
+    bent = graph.add("Add", inside, graph.add("Mul", graph.add("Sign", beyond), graph.add("Mul", logarithm, bend)))
+    # A number that `predict` refuses must stay enormous, so that its row gets no decision.
+    distance = graph.add("Abs", graph.add("Sub", numbers, float(column.center)))
+    return graph.add("Where", graph.add("Greater", distance, LARGEST_INPUT * column.scale), np.inf, bent)
 
 
 def _categorical(graph: Graph, column: CategoricalColumn) -> str:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError, listed
 from lightning_fair.schema import CategoricalColumn, FeatureColumn, NumericColumn, normalise
-from lightning_fair.schema.knots import quantile_knots
 from lightning_fair.schema.numbers import as_numbers, parse_numbers
+from lightning_fair.schema.scaling import Standardise, fit_scale
 from lightning_fair.schema.values import Values, cell_error
 from lightning_fair.tables.cells import factorize, find_column
 
@@ -78,17 +78,10 @@ def _fit_categories(name: str, series: pd.Series, chosen: bool) -> CategoricalCo
     return CategoricalColumn(name, tuple(values.spellings[index] for index in kept), has_missing)
 
 
-def _fit_numbers(name: str, series: pd.Series, numbers: NDArray, standardise: bool) -> NumericColumn:
+def _fit_numbers(name: str, series: pd.Series, numbers: NDArray, standardise: Standardise) -> NumericColumn:
     if (huge := np.abs(numbers) > _LARGEST_NUMBER).any():
         raise cell_error(series, huge, "is too large to compute with. Correct the cell or empty it.")
-    present = numbers[~np.isnan(numbers)]
-    center, scale = 0.0, 1.0
-    if standardise:
-        # The deviation of equal numbers is rounding noise rather than 0.
-        center, scale = float(present.mean()), float(np.ptp(present) and present.std()) or 1.0
-    with np.errstate(over="ignore"):
-        knots, ranks = quantile_knots(((present - center) / scale).astype(np.float32))
-    return NumericColumn(name, center, scale, len(present) < len(numbers), knots, float(np.median(present)), ranks)
+    return fit_scale(name, numbers, standardise)
 
 
 def _counts_rows(whole_numbers: NDArray) -> bool:
@@ -119,7 +112,7 @@ def _holds_numbers(series: pd.Series) -> bool:
     return bool(counts[numbers].sum() > counts[words].sum() or numbers.sum() > max(words.sum(), _FEW_VALUES))
 
 
-def _fit_column(name: str, series: pd.Series, chosen: bool, standardise: bool) -> FeatureColumn:
+def _fit_column(name: str, series: pd.Series, chosen: bool, standardise: Standardise) -> FeatureColumn:
     if not series.count():
         raise _Unusable("is empty")
     if series.dtype.kind in "mM":
@@ -153,7 +146,8 @@ def fit_features(
     exclude: Collection[str] = (),
     categorical: Collection[str] = (),
     include: Collection[str] = (),
-    standardise: bool = True,
+    standardise: Standardise = True,
+    base_score: str | None = None,
 ) -> FittedFeatures:
     """Decide how to read each input column, from training rows.
 
@@ -163,16 +157,21 @@ def fit_features(
         exclude: Columns that are no inputs, such as the label.
         categorical: Columns whose values are categories even if they look like numbers.
         include: Columns to use even if they look like identifiers, as those in `names` are.
-        standardise: Scale numbers to mean 0 and standard deviation 1.
+        standardise: Scale numbers robustly, or with "plain" to mean 0 and standard deviation 1.
+        base_score: A column of another model's scores, which becomes an input as it stands.
     """
     excluded, forced = set(map(normalise, exclude)), set(map(normalise, categorical))
     chosen = set(map(normalise, [*(names or ()), *include, *categorical]))
     candidates: dict[str, str] = {}
-    for name in map(str, frame.columns if names is None else names):
+    for name in map(str, [*(frame.columns if names is None else names), *filter(None, [base_score])]):
         candidates.setdefault(normalise(name), name)
     columns: list[FeatureColumn] = []
     left_out = {}
     for key, name in candidates.items():
+        if base_score and key == normalise(base_score):
+            series = find_column(frame, name)
+            columns.append(_fit_numbers(name, series, as_numbers(series), standardise=False))
+            continue
         if key in excluded:
             continue
         try:

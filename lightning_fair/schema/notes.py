@@ -8,8 +8,13 @@ from lightning_fair.schema import FeatureColumn, NumericColumn, Schema
 
 def _describe_column(column: FeatureColumn) -> str:
     if isinstance(column, NumericColumn):
-        unscaled = (column.center, column.scale) == (0, 1)
-        text = "number" if unscaled else f"number, mean {column.center:.6g}, deviation {column.scale:.6g}"
+        text = "number"
+        if column.linear:
+            logarithmic = " on a logarithmic scale" * (column.linear[0] == column.linear[1])
+            step = column.to_values(1.0) - column.fill
+            text += f"{logarithmic}, median {column.fill:.6g}, one deviation up is {step:+.3g}"
+        elif (column.center, column.scale) != (0, 1):
+            text += f", mean {column.center:.6g}, deviation {column.scale:.6g}"
         return text + (f"; missing cells are read as {column.fill:.6g} and marked" * column.marks_missing)
     text = f"{len(column.categories)} categories: {listed(column.categories, 5)}"
     return text + ("; missing cells are one more" * column.marks_missing)

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lightning_fair.errors import InputError, listed
 from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
@@ -27,8 +29,8 @@ def _restore(kind: Any, stored: Any) -> Any:
         return {_restore(str, key): _restore(get_args(kind)[1], item) for key, item in stored.items()}
     if kind is float and type(stored) in (int, float) and math.isfinite(stored):
         return float(stored)
-    if kind == str | None:
-        return None if stored is None else _restore(str, stored)
+    if type(None) in get_args(kind):
+        return None if stored is None else _restore(get_args(kind)[0], stored)
     if kind in (str, bool) and isinstance(stored, kind):
         return stored
     if kind == FeatureColumn:
@@ -39,25 +41,52 @@ def _restore(kind: Any, stored: Any) -> Any:
     raise TypeError(f"{stored!r:.60} is out of place")
 
 
+def _is_possible(column: FeatureColumn) -> bool:
+    if isinstance(column, CategoricalColumn):
+        return set(column.merged.values()) <= set(column.categories)
+    ranges = (column.linear, column.seen)
+    return min(column.scale, column.bend) > 0 and all(len(ends) == 2 and ends[0] <= ends[1] for ends in ranges if ends)
+
+
 @dataclass(frozen=True)
 class Schema:
+    """What a model knows of its table: the input columns, the label and the groups.
+
+    >>> columns = (NumericColumn("age", center=40, scale=10), CategoricalColumn("home", ("own", "rent")))
+    >>> schema = Schema(columns, Label("hired", ("no", "yes")), Grouping(("sex",), ("F", "M")))
+    >>> schema.encode(pd.DataFrame({"Home": ["RENT"], "age": [55]})).tolist()
+    [[1.5, 0.0, 1.0]]
+    >>> schema.decode([[1.5, 0, 1]]).to_dict("records")
+    [{'age': 55.0, 'home': 'rent'}]
+    """
+
     features: tuple[FeatureColumn, ...]
     label: Label
     grouping: Grouping
+    #: Whether the run that fitted it kept each person's rows in one split.
+    by_person: bool = False
+    #: The numeric feature that holds another model's score. Its input is that score as it stands.
+    base_score: str | None = None
 
     @property
     def width(self) -> int:
         """The length of the input vector."""
         return sum(column.width for column in self.features)
 
+    @cached_property
+    def _starts(self) -> dict[str, tuple[FeatureColumn, int]]:
+        starts = accumulate((column.width for column in self.features), initial=0)
+        return {normalise(column.name): (column, start) for column, start in zip(self.features, starts, strict=False)}
+
     def _locate(self, name: str) -> tuple[FeatureColumn, int]:
-        wanted, start = normalise(name), 0
-        for column in self.features:
-            if normalise(column.name) == wanted:
-                return column, start
-            start += column.width
-        names = listed((column.name for column in self.features), 40)
-        raise InputError(f"There is no input column {name!r}. The inputs are {names}.")
+        if (found := self._starts.get(normalise(name))) is None:
+            names = listed((column.name for column in self.features), 40)
+            raise InputError(f"There is no input column {name!r}. The inputs are {names}.")
+        return found
+
+    def column(self, name: str) -> FeatureColumn:
+        """The input column of this name, whatever its letter case and spaces."""
+        return self._locate(name)[0]
 
     def span(self, name: str) -> slice:
         """The part of the input vector that a column fills."""
@@ -95,6 +124,14 @@ class Schema:
             start += column.width
         return inputs
 
+    def decode(self, inputs: ArrayLike) -> pd.DataFrame:
+        """From inputs `[rows, width]` to the nearest cells, in the table's own names and units.
+
+        A column of whole numbers is rounded. A category that is missing, or was rare in training, is null.
+        """
+        inputs = np.asarray(inputs)
+        return pd.DataFrame({column.name: column.decode(inputs[:, self.span(column.name)]) for column in self.features})
+
     def to_dict(self) -> dict[str, Any]:
         stored = describe(asdict(self))
         for column, fields in zip(self.features, stored["features"], strict=True):
@@ -109,7 +146,8 @@ class Schema:
             raise InputError(f"The stored column schema is corrupt: {error}.") from error
         grouping = schema.grouping
         if not (
-            all(column.scale > 0 for column in schema.features if isinstance(column, NumericColumn))
+            all(map(_is_possible, schema.features))
+            and (schema.base_score is None or normalise(schema.base_score) in schema._starts)
             and grouping.columns
             and all(grouping.cuts.values())
             and [len(member) for member in grouping.members] == [len(grouping.columns)] * len(grouping.names)

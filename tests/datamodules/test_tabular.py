@@ -51,7 +51,7 @@ def test_a_cell_of_one_row_is_trained_on(people, numbered, rows_of):
 def test_columns_are_fitted_on_training_rows_only(people, numbered, rows_of):
     train = rows_of(numbered(people).evaluation_loader("train"))
     people.loc[~people["row"].isin(train), ["town", "income"]] = ["Oslo", 1e9]
-    income, town = numbered(people, features=None, standardise=True).schema.features
+    income, town = numbered(people, features=None, standardise="plain").schema.features
     assert income.center == pytest.approx(people["income"][train].mean())
     assert town.categories == ("Lyon", "Nice", "Paris")
 
@@ -175,7 +175,7 @@ def test_a_stored_schema_encodes_every_split(people, numbered, set_up_first):
     data.use_schema(schema)
     x, y, _ = next(iter(data.test_dataloader()))
     (row,) = schema.features
-    np.testing.assert_allclose(x[:, 0], (np.arange(5) - row.center) / row.scale, rtol=1e-6)
+    np.testing.assert_allclose(x[:, 0], row.to_inputs(np.arange(5)), rtol=1e-6)
     assert y.tolist() == (people["hired"][:5] == "no").tolist()
 
 
