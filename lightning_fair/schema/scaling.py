@@ -29,14 +29,14 @@ def _fences(lower: float, upper: float) -> NDArray[np.float64]:
 
 
 def _bent(column: NumericColumn, ladder: Ladder) -> NumericColumn:
-    steps = ladder.steps([0.05, 0.25, 0.5, 0.75, 0.95], ladder.levelled)
-    low, lower, middle, upper, high = ladder.values[steps].tolist()
+    low, middle, high = ladder.stand_ins(ladder.steps([0.05, 0.5, 0.95], ladder.levelled)).tolist()
     short, long = sorted([middle - low, high - middle])
     if long > _SKEWED * short > 0:
         # The shifted logarithm under which both sides are equally long. For a log-normal column the shift is 0.
-        start = float(ladder.stand_ins(steps[0 if high - middle == long else -1])[0])
+        start = low if high - middle == long else high
         length = max(_rounded(short * (short / (long - short))), float(column.whole))
         return replace(column, linear=(start, start), bend=length)
+    lower, upper = ladder.values[ladder.steps([0.25, 0.75], ladder.levelled)].tolist()
     ends = tuple(column.fill + _rounded(fence - column.fill) for fence in _fences(lower, upper).tolist())
     return replace(column, linear=ends, bend=_rounded((upper - lower) / 2) or 1.0)
 
