@@ -1,107 +1,53 @@
-"""The `audit.json` record: building it from a tally, and reading it back."""
+"""Building the `audit.json` record from a tally."""
 
-import json
-import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Sequence
+from datetime import date
+from importlib.metadata import version
 
 import numpy as np
 
-from lightning_fair.audit.groups import DENOMINATORS, slot_entries
+from lightning_fair.audit import groups
+from lightning_fair.audit.cutoffs import cutoff_entries
+from lightning_fair.audit.gaps import NO_LABELS, gap_entry, too_small
+from lightning_fair.audit.impact import better_than_median, impact_table
+from lightning_fair.audit.judging import Limits, as_limits, judge
+from lightning_fair.audit.names import readable
+from lightning_fair.audit.rates import Overview
+from lightning_fair.audit.stored import FORMAT, Record, plain
 from lightning_fair.audit.tally import Tally
-from lightning_fair.audit.verdict import check_limits, verdict
+from lightning_fair.audit.verdict import verdict
 from lightning_fair.errors import InputError, listed
-from lightning_fair.files import PathLike
 from lightning_fair.metrics import counts
-from lightning_fair.metrics.comparisons import gap_ratio
-from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES
-from lightning_fair.metrics.intervals import gap_interval, rows_needed
+from lightning_fair.metrics.counts import CRITERIA, GAPS
 from lightning_fair.metrics.neighbours import NEIGHBOURS, consistency_of_points
-from lightning_fair.schema import value_key
+from lightning_fair.schema import Grouping, normalise, value_key
 
-FORMAT = 1
-Record = dict[str, Any]
-
-
-def plain(value: Any) -> Any:
-    """Turn NumPy values into JSON's, with None for NaN and infinities."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+#: The most groups times classes whose rates are stored. Each takes about 600 bytes.
+MOST_CLASS_ENTRIES = 5_000
 
 
-def _group_id(reference: object, names: Sequence[str]) -> int:
-    """Find a group by its name, spelled as loosely as in a file."""
-    keys = [value_key(name) for name in names]
-    if value_key(reference) not in keys:
-        raise InputError(f"Unknown reference group {reference!r}. Choose from {listed(names)}.")
-    return keys.index(value_key(reference))
+def group_id(name: object, grouping: Grouping) -> int:
+    """Find a group by its name, spelled as loosely as in a file, or as the report shows it."""
+    ids = {value_key(readable(own, grouping.columns)): index for index, own in enumerate(grouping.names)}
+    ids |= {value_key(own): index for index, own in enumerate(grouping.names)}
+    if value_key(name) not in ids:
+        raise InputError(f"Unknown reference group {name!r}. Choose from {listed(grouping.names)}.")
+    return ids[value_key(name)]
 
 
-def _gap(tally: Tally, name: str) -> Record:
-    table, names = tally.table, tally.grouping.names
-    # [part, class, group]
-    rates = np.array([counts.group_rates(table, RATES[part]) for part in GAPS[name]])
-    comparable = np.isfinite(rates).sum(-1) >= 2
-    entry: Record = gap_interval(table, name)._asdict() | {"ratio": gap_ratio(table, name), "left_out": []}
-    entry |= dict.fromkeys(("rate", "class", "lowest", "highest", "reason"))
-    rates = rates[:, classes := np.flatnonzero(comparable.all(0))]
-    if not len(classes):
-        lacking = RATES[GAPS[name][comparable.sum(1).argmin()]].name
-        if np.count_nonzero(table[:-1].sum((1, 2))) < 2:
-            lacking = "selection_rate"
-        return entry | {"reason": f"fewer than two groups have {DENOMINATORS[lacking]}"}
-    spreads = np.nanmax(rates, axis=-1) - np.nanmin(rates, axis=-1)
-    part, worst = np.unravel_index(spreads.argmax(), spreads.shape)
-    return entry | {
-        "rate": RATES[GAPS[name][part]].name,
-        "class": tally.label.classes[classes[worst] if len(tally.label.classes) > 2 else 1],
-        "lowest": names[np.nanargmin(rates[part, worst])],
-        "highest": names[np.nanargmax(rates[part, worst])],
-        "left_out": [names[index] for index in np.flatnonzero(np.isnan(rates).any((0, 1)))],
-    }
-
-
-def _too_small(tally: Tally, limits: Mapping[str, float]) -> Record:
-    """The groups that lack rows for independence, separation or a limited gap, with the scarcest rate."""
-    gaps = ["independence", "separation", *(CRITERIA[criterion] for criterion in limits)]
-    rates = [RATES[part] for name in gaps for part in GAPS[name]]
-    needed = np.array([rows_needed(tally.table, rate) for rate in rates])
-    return {
-        name: {"more_rows": own.max(), "rate": rates[own.argmax()].name}
-        for name, own in zip(tally.grouping.names, needed.T, strict=True)
-        if own.any()
-    }
-
-
-def _too_small_for_limit(tally: Tally, criterion: str, limit: float) -> dict[str, int]:
-    """The groups whose rate chance alone moves by more than the limit, with about how many more rows each needs."""
-    needed = np.zeros(len(tally.grouping.names), dtype=np.int64)
-    for rate in (RATES[part] for part in GAPS[CRITERIA[criterion]] if limit):
-        hits, totals = (part.sum(-1, keepdims=True) for part in counts.rate_counts(tally.table, rate))
-        overall = counts.ratio(hits, totals)
-        # Enough for a standard error within the limit, and for one row to move the rate by at most half of it.
-        enough = np.fmax(overall * (1 - overall) / limit**2, 2 / limit)
-        needed = np.maximum(needed, rows_needed(tally.table, rate, enough))
-    return {name: int(more) for name, more in zip(tally.grouping.names, needed, strict=True) if more}
-
-
-def _skipped(tally: Tally, favourable: int | None) -> dict[str, str]:
+def _skipped(tally: Tally, labelled: bool, favourable: int | None) -> dict[str, str]:
     """The figures that no group has, with the reasons."""
     skipped = {}
     if len(tally.label.classes) > 2:
         skipped["rates"] = "with more than two classes, each class has rates of its own"
     if favourable is None:
-        skipped["risk"] = "with more than two classes, the favourable one must be named"
-    if tally.scored_rows < tally.rows:
+        skipped["risk"] = skipped["impact"] = "the favourable class was not named"
+    if not labelled:
+        skipped |= dict.fromkeys(("accuracy", "auc", "calibration"), NO_LABELS)
+    elif tally.scored_rows < tally.rows:
         reason = "only some rows have scores" if tally.scored_rows else "no scores were given"
         skipped |= {"auc": reason, "calibration": reason}
-    elif not tally.scores_are_probabilities:
+    elif not tally.has_probabilities:
         skipped["calibration"] = "the scores are not probabilities"
     if tally.featured_rows < tally.rows:
         skipped["consistency"] = "only some rows have features" if tally.featured_rows else "no features were given"
@@ -117,76 +63,127 @@ def _consistency(tally: Tally) -> Record:
     return score._asdict() | {"sampled": sampled, "neighbours": NEIGHBOURS, "among": searched}
 
 
+def _classes(tally: Tally, overview: Overview) -> tuple[Record, bool]:
+    """Each class's entry, and whether the model has collapsed."""
+    labels, predictions = overview.table.sum((0, 2)), overview.decisions[1].sum(0)
+    shares = {"label_share": counts.ratio(labels, labels.sum()), "prediction_share": predictions / predictions.sum()}
+    if overview.rows.sum() == tally.rows:
+        starved, collapsed = counts.starved_classes(overview.table), counts.collapsed(overview.table)
+    else:
+        # Labels are often known only for those who were selected, so they say nothing of the true shares.
+        collapsed = np.count_nonzero(predictions) < 2
+        starved = (predictions == 0) & collapsed
+    rows = {"labels": overview.rows.sum((0, 2)).astype(int), "predictions": overview.decisions[0].sum(0).astype(int)}
+    entries = groups.by_row(rows | shares | {"starved": starved})
+    return dict(zip(tally.label.classes, entries, strict=True)), bool(collapsed)
+
+
+def _stored_classes(tally: Tally, record: Record) -> dict[int, str]:
+    """The classes whose rates are stored by group: if not all, those that set a gap, then the commonest."""
+    classes = tally.label.classes
+    needed = {gap["class"] for gap in record["gaps"].values()} | {record["favourable"]}
+    order = sorted(classes, key=lambda name: (name not in needed, -record["classes"][name]["predictions"]))
+    kept = order[: max(len(needed - {None}), 1, MOST_CLASS_ENTRIES // len(tally.grouping.names))]
+    return {index: name for index, name in enumerate(classes) if name in kept and len(classes) > 2}
+
+
+def _impact(tally: Tally, attributes: dict[str, Tally], favourable: int, uncovered: Collection[str]) -> list[Record]:
+    """A table for each sensitive column, and last the one for the groups themselves."""
+    columns = [*tally.grouping.columns, None] if len(tally.grouping.columns) > 1 else [None]
+    sources = [attributes.get(normalise(column), tally) if column else tally for column in columns]
+    scored = {each: better_than_median(each, favourable) for each in set(sources) if each.scored_rows == each.rows}
+    return [
+        impact_table(source, favourable, column, uncovered, scored.get(source))
+        for column, source in zip(columns, sources, strict=True)
+    ]
+
+
 def summarise(
     tally: Tally,
     *,
-    limits: Mapping[str, float] | None = None,
+    limits: Limits | None = None,
     favourable: object = None,
     reference: object = None,
+    chosen: bool = False,
+    uncovered: Collection[str] = (),
+    nearest_limit: float | None = None,
+    attributes: Sequence[Tally] = (),
 ) -> Record:
     """Return the record that `audit.json` holds, as plain data with None for what is undefined.
 
     Args:
         tally: The rows.
-        limits: The largest gap allowed, by criterion, such as `{"independence": 0.02}`.
-        favourable: The name of the class that people want. Of two classes, the positive one by default.
+        limits: `Limit`s, or the largest gap allowed by criterion, such as `{"independence": 0.02}`.
+        favourable: The name of the class that people want. By default the label's, and none is assumed.
         reference: The name of the group that the risk measures compare with. By default, everyone.
+        chosen: Whether the decision rule was fitted on these rows, which makes them weaker evidence.
+        uncovered: Groups, or values of one sensitive column, that are shown but stay out of gaps and limits.
+        nearest_limit: If no useful model meets the limit, the nearest one that a useful model does meet.
+        attributes: Tallies of the same rows by single sensitive columns. With these, figures by one column
+            include the rows that lack a value in another.
+
+    Example:
+        >>> from lightning_fair.schema import Label
+        >>> tally = Tally(Label("hired", ("no", "yes")), Grouping(("team",), ("a", "b")))
+        >>> tally.add([1, 0, 1, 0] * 50, [1, 0, 1, 0] * 50, [0, 0, 1, 1] * 50)
+        >>> summarise(tally, limits={"independence": 0.05})["verdict"]["status"]
+        'inconclusive'
     """
-    limits = limits or {}
-    check_limits(limits)
-    if not tally.rows:
-        raise InputError("There are no rows to audit.")
-    table, classes, names = tally.table, tally.label.classes, tally.grouping.names
-    positive = 1 if len(classes) == 2 else None
-    wanted = positive if favourable is None else tally.label.class_id(favourable)
-    compared = None if reference is None else _group_id(reference, names)
-    skipped = _skipped(tally, wanted)
-    *groups, no_group = slot_entries(tally, wanted, compared, skipped)
+    limits, overview = as_limits(limits), Overview(tally.counts)
+    weight, variance = overview.decisions[1:].sum((1, 2))
+    if not weight:
+        raise InputError("Every row has a weight of 0." if tally.rows else "There are no rows to audit.")
+    classes, names = tally.label.classes, tally.grouping.names
+    favourable = getattr(tally.label, "favourable", None) if favourable is None else favourable
+    wanted = None if favourable is None else tally.label.class_id(favourable)
+    compared = None if reference is None else group_id(reference, tally.grouping)
+    by_column = {normalise(each.grouping.columns[0]): each for each in attributes}
+    skipped = _skipped(tally, bool(overview.table.any()), wanted)
+
+    auc, extras = None, [] if wanted is None else [groups.risks(overview, wanted, compared)]
+    if "auc" not in skipped:
+        auc, ranking = groups.ranking(tally)
+        extras.append(ranking)
+    if "calibration" not in skipped:
+        extras.append(groups.calibration(tally.calibration))
+    impact = [] if wanted is None else _impact(tally, by_column, wanted, uncovered)
     consistency = None if "consistency" in skipped else _consistency(tally)
-    binned = ["auc", "roc"] if tally.binned and "auc" not in skipped else []
-    if consistency and consistency["among"] < tally.rows:
-        binned.append("consistency")
-    by_class = zip(classes, table.sum((0, 2)), table.sum((0, 1)), counts.starved_classes(table), strict=True)
-    record = plain(
-        {
-            "rows": tally.rows,
-            "accuracy": counts.accuracy(table),
-            "balanced_accuracy": counts.balanced_accuracy(table),
-            "collapsed": counts.collapsed(table),
-            "label": tally.label.name,
-            "sensitive": tally.grouping.columns,
-            "positive": None if positive is None else classes[positive],
-            "favourable": None if wanted is None else classes[wanted],
-            "reference": None if compared is None else names[compared],
-            "classes": {
-                name: {"labels": labels, "predictions": predictions, "starved": starved}
-                for name, labels, predictions, starved in by_class
-            },
-            "gaps": {name: _gap(tally, name) for name in GAPS},
-            "too_small": _too_small(tally, limits),
-            "consistency": consistency,
-            "binned": binned,
-            "undefined": skipped,
-            "groups": dict(zip(names, groups, strict=True)),
-            "no_group": no_group if no_group["rows"] else None,
-        }
-    )
-    too_small = {criterion: _too_small_for_limit(tally, criterion, limit) for criterion, limit in limits.items()}
-    return {"format": FORMAT, "verdict": verdict(record, limits, too_small)} | record
-
-
-def read_audit(path: PathLike) -> Record:
-    """Open an `audit.json` of this version's format or an earlier one."""
-    try:
-        record = json.loads(Path(path).read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Run the audit again.") from error
-    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-        raise InputError(f"{path} is not an audit: it has no format number.")
-    if record["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {record['format']}, and this version reads up to {FORMAT}. Upgrade lightning_fair."
-        )
-    if missing := [key for key in ("verdict", "rows", "accuracy", "groups", "gaps") if key not in record]:
-        raise InputError(f"{path} is incomplete: it lacks {listed(missing)}. Run the audit again.")
-    return record
+    scored = tally.scored_rows == tally.rows
+    binned = ["auc", "roc"] if tally.binned and scored else []
+    binned += ["consistency"] if consistency and consistency["among"] < tally.rows else []
+    by_class, collapsed = _classes(tally, overview)
+    record = {
+        "date": date.today().isoformat(),
+        "version": version("lightning_fair"),
+        "rows": tally.rows,
+        "labelled_rows": int(overview.rows.sum()),
+        "effective_rows": weight**2 / variance,
+        "weighted": (overview.decisions[0] != overview.decisions[1]).any(),
+        "chosen": chosen,
+        "accuracy": counts.accuracy(overview.table),
+        "balanced_accuracy": counts.balanced_accuracy(overview.table),
+        "auc": auc,
+        "collapsed": collapsed,
+        "label": tally.label.name,
+        "sensitive": tally.grouping.columns,
+        "positive": classes[1] if len(classes) == 2 else None,
+        "favourable": None if wanted is None else classes[wanted],
+        "reference": None if compared is None else names[compared],
+        "uncovered": list(uncovered),
+        "nearest_limit": nearest_limit,
+        "classes": by_class,
+        "gaps": {name: gap_entry(tally, overview, name, uncovered) for name in GAPS},
+        "impact_ratio": impact[-1]["decisions"] if impact else None,
+        "impact": impact,
+        "cutoffs": cutoff_entries(tally, wanted, uncovered) if scored and len(classes) == 2 else [],
+        "too_small": too_small(tally, overview, [CRITERIA[limit.criterion] for limit in limits]),
+        "consistency": consistency,
+        "binned": binned,
+        "undefined": skipped,
+    }
+    *entries, no_group = groups.slot_entries(overview, _stored_classes(tally, record), extras)
+    record |= {"groups": dict(zip(names, entries, strict=True)), "no_group": no_group if no_group["rows"] else None}
+    record = plain(record)
+    sources = [by_column.get(normalise(limit.over), tally) if limit.over else tally for limit in limits]
+    judged = [judge(source, limit, wanted, chosen, uncovered) for source, limit in zip(sources, limits, strict=True)]
+    return {"format": FORMAT, "verdict": verdict(record, plain(judged))} | record

@@ -1,72 +1,101 @@
 """The plain verdict that opens an audit, drawn from the rest of its record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lightning_fair.errors import require_between, require_choice
-from lightning_fair.metrics.counts import CRITERIA, exceeds
+from lightning_fair.audit.names import readable
+
+Entry = Mapping[str, Any]
+_MOST_NAMED = 3
 
 
-def check_limits(limits: Mapping[str, float]) -> None:
-    for criterion, limit in limits.items():
-        require_choice("criterion", criterion, CRITERIA)
-        require_between(f"The limit on {criterion}", limit, 0, 1)
+def exit_code(record: Entry) -> int:
+    """1 if a limit is set, and it is not met or the model has collapsed. Otherwise 0, also if it is inconclusive."""
+    return int(bool(record["verdict"]["limits"]) and record["verdict"]["status"] in ("not met", "collapsed"))
 
 
-def _judged(criterion: str, limit: float, gap: Mapping[str, Any]) -> dict[str, Any]:
-    def within(value: float | None) -> bool:
-        return value is not None and not exceeds(value, limit)
-
-    measured = {key: gap[key] for key in ("value", "low", "high", "reason", "left_out")}
-    outcome = {"met": within(gap["value"]), "interval_within": within(gap["high"])}
-    return {"criterion": criterion, "limit": float(limit)} | measured | outcome
+def first_few(items: Sequence[str], most: int = _MOST_NAMED) -> str:
+    *others, last = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def _measured(criterion: str, gap: Mapping[str, Any]) -> str:
-    name, value = criterion.replace("_", " "), gap["value"]
-    if value is None:
-        return f"the {name} gap is undefined ({gap['reason']})"
-    # A gap just over its limit must not be rounded down to it.
-    digits = 3
-    while gap.get("met") is False and round(value, digits) <= gap["limit"]:
-        digits += 1
-    return f"the {name} gap is {value:.{digits}f} (95% interval {gap['low']:.3f} to {gap['high']:.3f})"
+def limit_name(limit: Entry) -> str:
+    """What a limit bounds, such as "impact ratio by sex"."""
+    name = f"{limit['criterion'].replace('_', ' ')} {limit['kind']}"
+    scope = [f"{word} {limit[key]}" for word, key in (("by", "over"), ("within", "within")) if limit.get(key)]
+    return " ".join(["impact ratio" if name == "independence ratio" else name, *scope])
 
 
-def _against_limit(judged: Mapping[str, Any]) -> str:
-    relation = "so it cannot pass" if judged["value"] is None else "within" if judged["met"] else "over"
-    return f"{_measured(judged['criterion'], judged)}, {relation} the limit of {judged['limit']:g}"
+def group_name(record: Entry, limit: Entry, name: str) -> str:
+    return readable(name, [limit["over"]] if limit.get("over") else record["sensitive"])
 
 
-def _sentence(clauses: list[str]) -> str:
+def _groups(record: Entry, limits: Iterable[Entry], key: str) -> list[str]:
+    return list(dict.fromkeys(group_name(record, each, name) for each in limits for name in each[key]))
+
+
+def _sentence(clauses: Iterable[str]) -> str:
     text = "; ".join(clauses)
-    return f"{text[0].upper()}{text[1:]}."
+    return text and f"{text[0].upper()}{text[1:]}."
 
 
-def _doubts(limits: list[dict[str, Any]]) -> list[str]:
-    """Why limits that the measured gaps meet may not hold on other people."""
-    doubts = []
-    if unsure := [each["criterion"].replace("_", " ") for each in limits if not each["interval_within"]]:
-        doubts.append(f"the interval reaches past the limit for {' and '.join(unsure)}, so the true gap may be over it")
-    if left_out := {name for each in limits for name in each["left_out"]}:
-        who = repr(min(left_out)) if len(left_out) == 1 else f"{len(left_out)} groups"
-        doubts.append(f"{who} could not be compared, for lack of rows")
-    return doubts
+def _measured(figure: Entry) -> str:
+    name, value = limit_name(figure), figure["value"]
+    if value is None:
+        return f"the {name} is undefined ({figure['reason']})"
+    # A figure just past its limit must not be rounded to it.
+    digits, side = 3, 1 if figure["kind"] == "gap" else -1
+    while figure.get("status") == "not met" and side * round(value, digits) <= side * figure["limit"]:
+        digits += 1
+    return f"the {name} is {value:.{digits}f} (95% interval {figure['low']:.3f} to {figure['high']:.3f})"
 
 
-def _too_small(failed: list[dict[str, Any]]) -> list[str]:
-    clauses = []
-    for each in filter(lambda each: each["too_small"], failed):
-        neediest = sorted(each["too_small"].items(), key=lambda need: -need[1])
-        who = ", ".join(f"{name!r} (about {more:,} more rows)" for name, more in neediest[:3])
-        others = f" and {len(neediest) - 3} more" if len(neediest) > 3 else ""
-        clauses.append(f"too small to hold to a limit of {each['limit']:g}: {who}{others}")
-    return list(dict.fromkeys(clauses))
+def _against_limit(judged: Entry) -> str:
+    within, past = ("within", "over") if judged["kind"] == "gap" else ("at or above", "under")
+    relation = "so it cannot pass" if judged["value"] is None else past if judged["status"] == "not met" else within
+    return f"{_measured(judged)}, {relation} the limit of {judged['limit']:g}"
 
 
-def _cost(record: Mapping[str, Any]) -> list[str]:
-    name = max(record["classes"], key=lambda name: record["classes"][name]["labels"])
-    constant = record["classes"][name]["labels"] / record["rows"]
+def _who(record: Entry, judged: Entry) -> str:
+    lowest, highest = (group_name(record, judged, judged[end]) for end in ("lowest", "highest"))
+    place = f"where {judged['within']} is {judged['level']}, " if judged["level"] is not None else ""
+    if judged["rate"] == "selection_rate":
+        rates = f"{judged['lowest_rate']:.1%} of {lowest} and {judged['highest_rate']:.1%} of {highest}"
+        if judged["class"] == record["favourable"]:
+            return f"{place}the favourable outcome goes to {rates}"
+        if record["favourable"] is not None and len(record["classes"]) == 2:
+            rates = f"{1 - judged['highest_rate']:.1%} of {highest} and {1 - judged['lowest_rate']:.1%} of {lowest}"
+            return f"{place}the favourable outcome goes to {rates}"
+        return f"{place}{judged['class']!r} is predicted for {rates}"
+    rates = f"{judged['lowest_rate']:.1%} for {lowest} and {judged['highest_rate']:.1%} for {highest}"
+    return f"{place}the {judged['rate'].replace('_', ' ')} of {judged['class']!r} is {rates}"
+
+
+def _doubts(record: Entry, limits: list[Entry]) -> Iterator[str]:
+    """Why limits that the measured figures keep to may not hold on other people."""
+    if unsure := [each for each in limits if not each["interval_within"]]:
+        yield "the interval reaches past the limit, so new rows may miss it"
+        needs: dict[str, int] = {}
+        for each in unsure:
+            for name, rows in each["too_small"].items():
+                needs[group_name(record, each, name)] = max(rows, needs.get(group_name(record, each, name), 0))
+        if all(each["too_small"] for each in unsure):
+            wanted = [f"{needs[name]:,} more rows of {name}" for name in sorted(needs, key=lambda n: -needs[n])]
+            others = f", with more of {len(wanted) - _MOST_NAMED:,} other groups," if len(wanted) > _MOST_NAMED else ""
+            yield f"about {first_few(wanted[:_MOST_NAMED])}{others} would settle it"
+        else:
+            yield "the figure is so near the limit that no number of rows is likely to settle it"
+    if names := _groups(record, limits, "left_out"):
+        yield f"{first_few(names)} could not be compared, for lack of rows"
+    if names := _groups(record, limits, "nobody_selected"):
+        yield f"nobody is selected in {first_few(names)}, so a small gap is no sign of fairness"
+
+
+def _weakness(record: Entry) -> list[str]:
+    if record["accuracy"] is None:
+        return []
+    name = max(record["classes"], key=lambda name: record["classes"][name]["label_share"])
+    constant = record["classes"][name]["label_share"]
     if record["accuracy"] >= constant:
         is_weak = record["balanced_accuracy"] < 1.1 / len(record["classes"])
         return [f"its balanced accuracy of {record['balanced_accuracy']:.3f} is little better than chance"] * is_weak
@@ -76,36 +105,42 @@ def _cost(record: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _collapse(record: Mapping[str, Any]) -> str:
+def _collapse(record: Entry) -> str:
     starved = {name: each for name, each in record["classes"].items() if each["starved"]}
-    name = max(starved, key=lambda name: starved[name]["labels"])
-    predicted, labelled = (starved[name][key] / record["rows"] for key in ("predictions", "labels"))
+    name = max(starved, key=lambda name: starved[name]["label_share"])
+    labelled = "" if record["accuracy"] is None else f", though {starved[name]['label_share']:.1%} have that label"
     return (
-        f"The model has collapsed: it predicts {name!r} for {predicted:.1%} of rows, though {labelled:.1%} "
-        "have that label, so a small gap is no sign of fairness."
+        f"The model has collapsed: it predicts {name!r} for {starved[name]['prediction_share']:.1%} of rows"
+        f"{labelled}, so a small gap is no sign of fairness."
     )
 
 
-def verdict(record: Mapping[str, Any], limits: Mapping[str, float], too_small: Mapping[str, Any]) -> dict[str, Any]:
-    """Judge the measured gaps. Collapse wins over a limit that is met, and an undefined gap does not pass."""
-    judged = [
-        _judged(name, limit, record["gaps"][CRITERIA[name]]) | {"too_small": too_small[name]}
-        for name, limit in limits.items()
-    ]
-    failed = [each for each in judged if not each["met"]]
+def _unlimited(record: Entry) -> list[Entry]:
+    """The figures to speak of where no limit names any."""
+    criteria = ["independence"] if record["accuracy"] is None else ["independence", "separation"]
+    figures: list[Entry] = [record["gaps"][name] | {"criterion": name, "kind": "gap"} for name in criteria]
+    if (impact := record["impact_ratio"]) and impact["value"] is not None:
+        figures.insert(0, impact | {"criterion": "independence", "kind": "ratio"})
+    return figures
+
+
+def verdict(record: Entry, limits: list[dict[str, Any]]) -> dict[str, Any]:
+    """Put judged limits into words. Collapse wins over the others, and then the worst limit."""
+    nearest = record["nearest_limit"]
+    failed, unsure = ([each for each in limits if each["status"] == word] for word in ("not met", "inconclusive"))
     if record["collapsed"]:
-        shown = {each["criterion"]: each for each in judged} or {"independence": record["gaps"]["independence"]}
-        status, sentences = (
-            "collapsed",
-            [_collapse(record), _sentence([_measured(*e) for e in shown.items()])],
-        )
-    elif not judged:
-        clauses = [_measured(name, record["gaps"][name]) for name in ("independence", "separation")]
-        status, sentences = "no limit", [_sentence(clauses)]
+        status, sentences = "collapsed", [_collapse(record), _sentence(map(_measured, limits or _unlimited(record)))]
+    elif not limits:
+        status, sentences = "no limit", [_sentence(map(_measured, _unlimited(record)))]
     elif failed:
-        parts = [[_against_limit(each) for each in failed], _too_small(failed)]
-        status, sentences = "not met", [_sentence(clauses) for clauses in parts if clauses]
+        status, sentences = "not met", [_sentence(map(_against_limit, failed))]
+        sentences += [_sentence([_who(record, failed[0])])] if failed[0]["value"] is not None else []
     else:
-        parts = [[_against_limit(each) for each in judged], _doubts(judged) + _cost(record)]
-        status, sentences = "met", [_sentence(clauses) for clauses in parts if clauses]
-    return {"status": status, "text": " ".join(sentences), "limits": judged}
+        status = "inconclusive" if unsure or nearest is not None else "met"
+        clauses = (map(_against_limit, limits), _doubts(record, [*unsure]), _weakness(record))
+        sentences = list(map(_sentence, clauses))
+    if nearest is not None:
+        sentences.append(f"No useful model meets this limit; the nearest that one does meet is {nearest:.3g}.")
+    if names := _groups(record, limits, "uncovered"):
+        sentences.append(f"Not covered, for lack of rows: {first_few(names)}.")
+    return {"status": status, "text": " ".join(filter(None, sentences)), "limits": limits}

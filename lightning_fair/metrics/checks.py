@@ -12,8 +12,8 @@ SCORES_AS_IDS = (
 )
 
 
-def checked_ids(name: str, values: ArrayLike, count: int, rows: int | None = None) -> NDArray:
-    """Return `[N]` or `[N, 1]` whole numbers below `count` as int64 `[N]`. Only "groups" may hold -1."""
+def checked_ids(name: str, values: ArrayLike, count: int, rows: int | None = None, lowest: int = 0) -> NDArray:
+    """Return `[N]` or `[N, 1]` whole numbers from `lowest` to below `count` as int64 `[N]`."""
     array = np.atleast_1d(values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be whole numbers, not values of type {array.dtype}.")
@@ -23,10 +23,9 @@ def checked_ids(name: str, values: ArrayLike, count: int, rows: int | None = Non
         raise InputError(f"{name} must hold one whole number for each row, with none missing.")
     if rows is not None and len(array) != rows:
         raise InputError(f"Expected {rows} {name}, one for each row, but got {len(array)}.")
-    lowest = NO_GROUP if name == "groups" else 0
     if array.size and (array.min() < lowest or array.max() >= count):
         found = array.min() if array.min() < lowest else array.max()
-        setting = "num_groups" if name == "groups" else "num_classes"
+        setting = f"num_{name}" if name in ("groups", "levels") else "num_classes"
         raise InputError(
             f"{name} must lie between {lowest} and {count - 1}, as {setting} is {count}, but one is {found}."
         )
@@ -34,13 +33,13 @@ def checked_ids(name: str, values: ArrayLike, count: int, rows: int | None = Non
 
 
 def checked_rows(
-    predictions: ArrayLike, labels: ArrayLike, groups: ArrayLike, num_groups: int, num_classes: int
+    predictions: ArrayLike, labels: ArrayLike, groups: ArrayLike, num_groups: int, num_classes: int, lowest_label: int = 0
 ) -> tuple[NDArray, NDArray, NDArray]:
     decisions = checked_ids("predictions", predictions, num_classes)
     return (
         decisions,
-        checked_ids("labels", labels, num_classes, len(decisions)),
-        checked_ids("groups", groups, num_groups, len(decisions)),
+        checked_ids("labels", labels, num_classes, len(decisions), lowest_label),
+        checked_ids("groups", groups, num_groups, len(decisions), NO_GROUP),
     )
 
 
@@ -53,6 +52,13 @@ def checked_scores(scores: ArrayLike, rows: int, num_classes: int) -> NDArray:
     if not np.isfinite(array).all():
         raise InputError("scores must be finite, but some are NaN or infinite.")
     return array[:, -1] if num_classes == 2 and array.ndim == 2 else array
+
+
+def checked_amounts(name: str, values: ArrayLike, rows: int, lowest: int) -> NDArray:
+    array = np.array(values, dtype=np.float64)
+    if array.shape != (rows,) or not (np.isfinite(array) & (array >= lowest)).all():
+        raise InputError(f"{name} must hold one finite number of at least {lowest} for each of the {rows} rows.")
+    return array
 
 
 def checked_features(features: ArrayLike, rows: int) -> NDArray:

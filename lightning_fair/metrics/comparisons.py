@@ -24,25 +24,29 @@ def slot_summaries(table: NDArray) -> dict[str, NDArray]:
     }
 
 
+def lowest_over_highest(rates: NDArray) -> NDArray:
+    """Of `[parts, ..., classes, groups]`, the smallest over the largest group rate, for the worst part and class."""
+    return np.fmin.reduce(ratio(*extremes(rates)).min(0), axis=-1)
+
+
 def gap_ratio(table: NDArray, name: str) -> NDArray:
-    """The smallest over the largest group rate, for the worst part and class. 1 is parity."""
-    parts = [ratio(*extremes(group_rates(table, RATES[part]))) for part in GAPS[name]]
-    return np.fmin.reduce(np.min(parts, axis=0), axis=-1)
+    """1 is parity."""
+    return lowest_over_highest(np.array([group_rates(table, RATES[part]) for part in GAPS[name]]))
 
 
-def risk_measures(table: NDArray, favourable: int = 1, reference: int | None = None) -> dict[str, NDArray]:
+def risk_measures(decisions: NDArray, favourable: int = 1, reference: int | None = None) -> dict[str, NDArray]:
     """Compare each group's denial rate `p1` with a reference rate `p2`. Each figure is `[groups]`.
 
     The risk difference is `p1 - p2`, the risk ratio `p1 / p2`, the relative chance `(1 - p1) / (1 - p2)`, and
     the odds ratio `p1 (1 - p2) / (p2 (1 - p1))`.
 
     Args:
-        table: One count table.
+        decisions: `[slots, prediction]`, a count table summed over its labels.
         favourable: The class that people want. Any other prediction is a denial.
         reference: The group that gives `p2`. By default, all rows that have a group.
     """
-    rows = table[:-1].sum((1, 2))
-    denied = rows - table[:-1, :, favourable].sum(1)
+    rows = decisions[:-1].sum(1)
+    denied = rows - decisions[:-1, favourable]
     chosen = slice(None) if reference is None else reference
     own, other = ratio(denied, rows), ratio(denied[chosen].sum(), rows[chosen].sum())
     return {

@@ -69,4 +69,5 @@ class RiskMeasures(FairnessGaps):
         self.favourable, self.reference = favourable, reference
 
     def compute(self) -> dict[str, Tensor]:
-        return as_tensors(risk_measures(as_array(self.counts), self.favourable, self.reference), self.device)
+        decisions = as_array(self.counts).sum(1)
+        return as_tensors(risk_measures(decisions, self.favourable, self.reference), self.device)

@@ -1,4 +1,9 @@
-"""95% intervals for rates and gaps, and the rows that a small group lacks, from the count table alone."""
+"""95% intervals for rates, gaps and ratios, and the rows that a small group lacks, from counts alone.
+
+Sources: Newcombe (1998), "Interval estimation for the difference between independent proportions"; for ratios,
+Donner and Zou (2012), "Closed-form confidence intervals for functions of the normal mean and standard deviation";
+for weights, Kish (1965), "Survey Sampling".
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, ndtri
 
-from lightning_fair.metrics.counts import GAPS, RATES, Rate, gap, rate_counts, ratio
+from lightning_fair.metrics.counts import GAPS, RATES, rate_counts, ratio
 
 #: The chance that an interval misses, on each side.
 TAIL = 0.025
@@ -15,9 +20,11 @@ TAIL = 0.025
 FEW_HITS = 30
 #: A rate on fewer rows than this is too uncertain to judge: at 30 its interval can still be 0.19 either way.
 ENOUGH_ROWS = 30
+#: Up to this many groups, comparing every pair is quicker than finding those that can matter.
+FEW_GROUPS = 40
 
 
-class GapInterval(NamedTuple):
+class Interval(NamedTuple):
     value: float
     low: float
     high: float
@@ -37,60 +44,136 @@ def _lower_limit(hits: NDArray, rows: NDArray, tail: float) -> NDArray:
 
 def rate_interval(hits: ArrayLike, rows: ArrayLike, tail: float = TAIL) -> tuple[NDArray, NDArray]:
     """The lower and upper limits of `hits / rows`, with at least one axis. NaN where there are no rows."""
-    count, total = np.broadcast_arrays(*(np.array(a, dtype=np.float64, ndmin=1) for a in (hits, rows)))
+    # Rounded, as a count that is worked back from its rate is not quite whole.
+    count, total = np.broadcast_arrays(*(np.array(a, dtype=np.float64, ndmin=1).round(7) for a in (hits, rows)))
     return _lower_limit(count, total, tail), 1 - _lower_limit(total - count, total, tail)
 
 
-def _largest_limit(hits: NDArray, rows: NDArray, tail: float, side: int) -> float:
-    """The largest lower (`side` -1) or upper (+1) limit on `rate[i] - rate[j]`, over all pairs of groups.
+def _margins(rates: NDArray, rows: NDArray, tail: float) -> tuple[NDArray, NDArray]:
+    low, high = rate_interval(np.nan_to_num(rates) * rows, rows, tail)
+    return rates - low, high - rates
 
-    Each pair's limit is Newcombe's: the two rates' own margins, squared and added.
+
+def _unbeaten(values: NDArray, margins: NDArray) -> NDArray:
+    """Whether fewer than two others along the last axis have both a value and a margin that are as large."""
+    order = np.argsort(-values, axis=-1)
+    ordered = np.take_along_axis(np.nan_to_num(margins, nan=-np.inf), order, axis=-1)
+    largest = np.maximum.accumulate(ordered, axis=-1)
+    second = np.maximum.accumulate(np.minimum(ordered[..., 1:], largest[..., :-1]), axis=-1)
+    kept = np.ones(values.shape, dtype=bool)
+    np.put_along_axis(kept, order[..., 2:], ordered[..., 2:] > second[..., :-1], axis=-1)
+    return kept
+
+
+class Pairs(NamedTuple):
+    """Ordered pairs of groups, `[..., i, j]`: each one's rate, and the distances to its lower and upper limits."""
+
+    first: NDArray
+    first_below: NDArray
+    first_above: NDArray
+    second: NDArray
+    second_below: NDArray
+    second_above: NDArray
+
+    @classmethod
+    def of(cls, rates: NDArray, rows: NDArray, tail: float = TAIL, every: bool = False) -> "Pairs":
+        """From `[..., groups]`. A group paired with itself is NaN.
+
+        Unless `every` pair is wanted, many groups are cut down to those that can be furthest apart.
+        """
+        below, above = _margins(rates, rows, tail)
+        parts = [rates, below, above]
+        if not every and rates.shape[-1] > FEW_GROUPS:
+            fronts = [_unbeaten(a * rates, b * each) for a in (1, -1) for b in (1, -1) for each in (below, above)]
+            kept = np.any(fronts, axis=0)
+            order = np.argsort(~kept, axis=-1, kind="stable")[..., : kept.sum(-1).max()]
+            parts = [np.take_along_axis(part, order, axis=-1) for part in parts]
+        itself = np.where(np.eye(parts[0].shape[-1], dtype=bool), np.nan, 0)
+        return cls(*(part[..., None] + itself for part in parts), *(part[..., None, :] for part in parts))
+
+
+def _largest(values: NDArray) -> float:
+    return float(np.fmax.reduce(values, axis=None, initial=np.nan))
+
+
+def _simultaneous_tail(rates: NDArray) -> float:
+    defined = np.isfinite(rates).sum(-1)
+    return TAIL / max(1, (defined * (defined - 1) // 2).sum())
+
+
+def widest_gap(rates: NDArray, rows: NDArray) -> Interval:
+    """The largest difference along the last axis of `rates`, with its 95% interval.
+
+    Each pair's limit is Newcombe's: the two rates' own margins, squared and added. Any of the many differences
+    could push the lower limit too high, so those limits hold simultaneously (Bonferroni). The upper limit is too
+    low only if the limit of the one truly largest difference is, so it needs no such correction.
     """
-    rates = hits / rows
-    low, high = rate_interval(hits, rows, tail)
-    first, second = (high - rates, rates - low)[::side]
-    limits = rates[:, None] - rates + side * np.hypot(first[:, None], second)
-    np.fill_diagonal(limits, 0)
-    return float(limits.max())
+    wide, pairs = Pairs.of(rates, rows, _simultaneous_tail(rates)), Pairs.of(rates, rows)
+    low = _largest(wide.first - wide.second - np.hypot(wide.first_below, wide.second_above))
+    high = _largest(pairs.first - pairs.second + np.hypot(pairs.first_above, pairs.second_below))
+    return Interval(_largest(pairs.first - pairs.second), float(np.maximum(low, 0)), float(np.minimum(high, 1)))
 
 
-def gap_interval(table: NDArray, name: str) -> GapInterval:
-    """A gap of one table, with its 95% interval.
+def _lowest_ratio(top: NDArray, below: NDArray, bottom: NDArray, above: NDArray) -> NDArray:
+    """The lower limit of `top / bottom`: the `r` at which Newcombe's lower limit of `top - r * bottom` is 0."""
+    product, spare = top * bottom, top**2 - below**2
+    root = np.sqrt(np.maximum(product**2 - (bottom**2 - above**2) * spare, 0))
+    return np.where((top == 0) & np.isfinite(bottom), 0, ratio(spare, product + root))
 
-    The gap is the largest of many signed differences. Any of them could push the lower limit too high, so
-    those limits hold simultaneously (Bonferroni). The upper limit is too low only if the limit of the one
-    truly largest difference is, so it needs no such correction.
-    """
-    value = float(gap(table, name))
+
+def ratio_interval(rates: NDArray, rows: NDArray, base: NDArray, base_rows: NDArray) -> tuple[NDArray, NDArray]:
+    """The limits of each `rates / base`, with NaN for no upper limit."""
+    (below, above), (base_below, base_above) = _margins(rates, rows, TAIL), _margins(base, base_rows, TAIL)
+    return _lowest_ratio(rates, below, base, base_above), ratio(1, _lowest_ratio(base, base_below, rates, above))
+
+
+def smallest_ratio(rates: NDArray, rows: NDArray) -> Interval:
+    """The smallest ratio along the last axis of `rates`, with a 95% interval that is built like `widest_gap`'s."""
+    wide, pairs = Pairs.of(rates, rows, _simultaneous_tail(rates)), Pairs.of(rates, rows)
+    value = -_largest(-ratio(pairs.second, pairs.first))
     if np.isnan(value):
-        return GapInterval(value, value, value)
-    # [part, hits or rows, class, group]
-    counts = np.array([rate_counts(table, RATES[part]) for part in GAPS[name]])[..., :-1]
-    defined_classes = ((counts[:, 1] > 0).sum(-1) >= 2).all(0)
-    compared = [
-        (hits[rows > 0], rows[rows > 0])
-        for part in counts[:, :, defined_classes]
-        for hits, rows in zip(*part, strict=True)
-    ]
-    pairs = sum(len(rows) * (len(rows) - 1) // 2 for _, rows in compared)
-    low = max(_largest_limit(hits, rows, TAIL / pairs, -1) for hits, rows in compared)
-    high = max(_largest_limit(hits, rows, TAIL, +1) for hits, rows in compared)
-    return GapInterval(value, low, min(high, 1.0))
+        return Interval(value, value, value)
+    low = -_largest(-_lowest_ratio(pairs.second, pairs.second_below, pairs.first, pairs.first_above))
+    inverse = _largest(_lowest_ratio(wide.first, wide.first_below, wide.second, wide.second_above))
+    return Interval(value, low, 1 / max(inverse, 1))
 
 
-def gap_intervals(table: NDArray) -> dict[str, GapInterval]:
+def effective_rows(hits: NDArray, given: NDArray) -> NDArray:
+    """How many independent rows of equal weight would pin a rate as closely. Each argument is `(weight, variance)`.
+
+    Kish's figure is too large where the rarer outcome has the heavier rows, so the rate's own variance caps it.
+    """
+    rate = ratio(hits[0], given[0])
+    own = ratio(hits[1] * (1 - rate) ** 2 + (given[1] - hits[1]) * rate**2, (rate * (1 - rate)).round(12))
+    return np.nan_to_num(ratio(given[0] ** 2, np.fmax(given[1], own))).round(7)
+
+
+def combined_gap(rates: NDArray, rows: NDArray) -> Interval:
+    """`widest_gap` of `[parts, classes, groups]`, over the classes on which every part can be compared."""
+    defined = (np.isfinite(rates).sum(-1) >= 2).all(0)
+    return widest_gap(rates[:, defined], rows[:, defined]) if defined.any() else Interval(np.nan, np.nan, np.nan)
+
+
+def gap_interval(table: NDArray, name: str) -> Interval:
+    """A gap of one table of unweighted counts, with its 95% interval."""
+    hits, rows = np.array([rate_counts(table, RATES[part]) for part in GAPS[name]]).swapaxes(0, 1)[..., :-1]
+    return combined_gap(ratio(hits, rows), rows)
+
+
+def gap_intervals(table: NDArray) -> dict[str, Interval]:
     return {name: gap_interval(table, name) for name in GAPS}
 
 
-def rows_needed(table: NDArray, rate: Rate, enough: NDArray | int = ENOUGH_ROWS) -> NDArray:
-    """`[groups]`: about how many more rows each group needs before `enough` of them count for a rate.
+def rows_needed(counted: NDArray, rows: NDArray) -> NDArray:
+    """`[groups]`: about how many more rows each group needs before `ENOUGH_ROWS` of them count for a rate.
 
-    A class that no group has a row for is passed over, as there is no telling how many rows would bring one.
+    Args:
+        counted: `[classes, groups]`, the rows that count now. A class that no group has a row for is passed
+            over, as there is no telling how many rows would bring one.
+        rows: `[groups]`, all rows.
     """
-    counted = rate_counts(table, rate)[1][:, :-1]
-    rows = table[:-1].sum((1, 2))
     rows_per_counted_overall = ratio(rows.sum(), counted.sum(-1, keepdims=True))
     # One imagined row at the overall share keeps the estimate finite for a group that has none yet.
     rows_per_counted = (rows + rows_per_counted_overall) / (counted + 1)
-    needed = np.ceil((enough - counted) * rows_per_counted)
+    needed = np.ceil((ENOUGH_ROWS - counted) * rows_per_counted)
     return np.fmax.reduce(needed, axis=0, initial=0).astype(np.int64)

@@ -1,7 +1,7 @@
 """What a limit compares, and how sure some rows are that it holds on others."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,21 @@ from scipy.special import ndtr, ndtri
 from lightning_fair.errors import InputError, listed, require_between, require_choice
 from lightning_fair.metrics.count_table import CountTable
 from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES, ratio
-from lightning_fair.metrics.intervals import TAIL, rate_interval
+from lightning_fair.metrics.intervals import TAIL, Interval, Pairs, effective_rows, smallest_ratio, widest_gap
 from lightning_fair.schema import Grouping, normalise
+
+#: A gap limit above this is taken for a ratio such as four fifths: as a gap it would let almost anything pass.
+WIDEST_GAP = 0.5
+_HALVINGS = 24
+
+
+def refuse_ratio_as_gap(gap: float, ratio_option: str) -> None:
+    """Stop at a gap limit that a user gave and that looks like a ratio. `ratio_option` is how they would set one."""
+    if WIDEST_GAP < gap <= 1:
+        raise InputError(
+            f"A limit of {gap:g} on the gap would let groups' rates differ by {100 * gap:g} points. For a ratio of "
+            f"rates, as in the four-fifths rule, set {ratio_option}={gap:g}. A gap limit is at most {WIDEST_GAP}."
+        )
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,10 @@ class Limit:
         ratio: In place of `gap`, the least that one group's rate may be as a share of another's.
         over: One sensitive column, whose values are compared. By default, the groups are.
         within: A column within each of whose values the limit holds.
+
+    Example:
+        >>> Limit("independence", ratio=0.8, over="sex").value
+        0.8
     """
 
     criterion: str
@@ -44,6 +61,14 @@ class Limit:
         return float(self.gap if self.gap is not None else self.ratio or 0)
 
     @property
+    def kind(self) -> str:
+        return "gap" if self.ratio is None else "ratio"
+
+    def at(self, value: float) -> "Limit":
+        """The same comparison under another bound."""
+        return replace(self, gap=value) if self.ratio is None else replace(self, ratio=value)
+
+    @property
     def line(self) -> tuple[float, float]:
         """`(slope, allowance)`: the limit holds where `slope * rate[i] - rate[j] <= allowance` for all groups."""
         return (1.0, self.value) if self.ratio is None else (self.value, 0.0)
@@ -58,9 +83,7 @@ class Measured(NamedTuple):
 
     def errors(self, slope: float) -> NDArray:
         """`[..., i, j]`: the standard error of `slope * rate[i] - rate[j]`, as Newcombe's upper limit implies it."""
-        low, high = rate_interval(np.nan_to_num(self.rates) * self.rows, self.rows)
-        errors = np.hypot(slope * (high - self.rates)[..., None], (self.rates - low)[..., None, :]) / -ndtri(TAIL)
-        return np.where(np.eye(self.rates.shape[-1], dtype=bool), np.nan, errors)
+        return _errors(Pairs.of(*self, every=True), slope)
 
     def excess(self, limit: Limit) -> NDArray:
         """`[..., i, j]`: by how much each ordered pair of groups is over the limit."""
@@ -73,8 +96,48 @@ class Measured(NamedTuple):
         For a model fixed beforehand, only the pair that is truly furthest apart can mislead. A rule that was
         `chosen` on these rows has followed the noise of every pair, so all their chances add up.
         """
-        chances = np.nan_to_num(ndtr(ratio(self.excess(limit), self.errors(limit.line[0]))))
-        return float(chances.sum() if chosen else chances.max(initial=0))
+        return _chance_over(Pairs.of(*self, every=chosen), limit, chosen)
+
+    def interval(self, limit: Limit, chosen: bool) -> Interval:
+        """The gap or ratio that the limit bounds. The far end is the tightest limit that `chance_over` passes."""
+        found = widest_gap(*self) if limit.ratio is None else smallest_ratio(*self)
+        if not chosen or np.isnan(found.value):
+            return found
+        pairs = Pairs.of(*self, every=True)
+        fails, passes = found.value, float(limit.ratio is None)
+        for _ in range(_HALVINGS):
+            middle = (fails + passes) / 2
+            fails, passes = (fails, middle) if _chance_over(pairs, limit.at(middle), True) <= TAIL else (middle, passes)
+        return found._replace(high=passes) if limit.ratio is None else found._replace(low=passes)
+
+    def growth_needed(self, limit: Limit, chosen: bool) -> NDArray | None:
+        """`[groups]`: how many times its rows each group needs to show the limit, if the rates stay as they are.
+
+        The least certain groups grow first. None if the rates are so near the limit that no table would do.
+        """
+        shrunk = ratio(np.nan_to_num(self.rates) * self.rows + 1, self.rows + 2)
+        variances = np.fmax.reduce(ratio(shrunk * (1 - shrunk), self.rows), axis=(0, 1), initial=0)
+
+        def settles(log_variance: float) -> NDArray | None:
+            growth = np.maximum(variances / 10**log_variance, 1)
+            return growth if Measured(self.rates, self.rows * growth).chance_over(limit, chosen) <= TAIL else None
+
+        # A variance of 1e-8 takes tens of millions of rows.
+        enough, short = -8.0, 0.0
+        for _ in range(_HALVINGS // 2):
+            middle = (enough + short) / 2
+            enough, short = (enough, middle) if settles(middle) is None else (middle, short)
+        return settles(enough)
+
+
+def _errors(pairs: Pairs, slope: float) -> NDArray:
+    return np.hypot(slope * pairs.first_above, pairs.second_below) / -ndtri(TAIL)
+
+
+def _chance_over(pairs: Pairs, limit: Limit, chosen: bool) -> float:
+    slope, allowance = limit.line
+    chances = np.nan_to_num(ndtr(ratio(slope * pairs.first - pairs.second - allowance, _errors(pairs, slope))))
+    return float(chances.sum() if chosen else chances.max(initial=0))
 
 
 class Comparison:
@@ -99,9 +162,10 @@ class Comparison:
         self.limit = limit
         values = grouping.names if limit.over is None else _values_of(grouping, limit.over)
         self.names = tuple(name for name in dict.fromkeys(values) if name not in uncovered)
+        ids = {name: index for index, name in enumerate(self.names)}
+        slots = np.array([*(ids.get(value, -1) for value in values), -1])
         #: `[compared groups, slots]`: which of the table's group slots each is made of.
-        self.members = np.array([[*(value == name for value in values), False] for name in self.names], dtype=float)
-        self.members = self.members.reshape(len(self.names), len(values) + 1)
+        self.members = (slots == np.arange(len(ids))[:, None]).astype(float)
 
         if limit.ratio is not None and favourable is None:
             raise InputError("A ratio compares the rates of the favourable outcome. Set `favourable` to that class.")
@@ -119,14 +183,19 @@ class Comparison:
 
     def total(self, mask: NDArray, table: NDArray) -> NDArray:
         """Sum `hits` or `given` over `[..., levels, slots, label, prediction]`, to `[..., levels, rates, groups]`."""
-        if self.limit.within is None:
+        if self.limit.within is None and table.shape[-4] > 1:
             table = table.sum(-4, keepdims=True)
         by_slot = table.reshape(*table.shape[:-2], -1) @ mask.reshape(len(mask), -1).T
         return by_slot.swapaxes(-1, -2) @ self.members.T
 
     def measure(self, counts: CountTable) -> Measured:
-        weight, variance = self.total(self.given, counts.sums[1:])
-        return Measured(ratio(self.total(self.hits, counts.sums[1]), weight), np.nan_to_num(ratio(weight**2, variance)))
+        if self.limit.criterion == "independence":
+            # A selection rate needs no labels.
+            sums, masks = counts.decisions[1:, ..., None, :], (self.hits[:, :1], self.given[:, :1])
+        else:
+            sums, masks = counts.sums[1:], (self.hits, self.given)
+        hits, given = (self.total(mask, sums) for mask in masks)
+        return Measured(ratio(hits[0], given[0]), effective_rows(hits, given))
 
 
 def _values_of(grouping: Grouping, column: str) -> tuple[str, ...]:

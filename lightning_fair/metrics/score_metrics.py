@@ -19,13 +19,14 @@ from lightning_fair.metrics.scores import (
     calibration_figures,
     calibration_table,
 )
+from lightning_fair.schema import NO_GROUP
 
 
 def _checked_batch(
     scores: Tensor, labels: Tensor, groups: Tensor, num_groups: int, num_classes: int
 ) -> tuple[NDArray, NDArray, NDArray]:
     label = checked_ids("labels", as_array(labels), num_classes)
-    group = checked_ids("groups", as_array(groups), num_groups, len(label))
+    group = checked_ids("groups", as_array(groups), num_groups, len(label), NO_GROUP)
     return checked_scores(as_array(scores), len(label), num_classes), label, group
 
 
@@ -67,7 +68,7 @@ class GroupCalibration(Metric):
     def __init__(self, num_groups: int, num_classes: int = 2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.num_groups, self.num_classes = num_groups, num_classes
-        empty = torch.zeros(4, num_groups + 1, CALIBRATION_BINS, dtype=torch.float64)
+        empty = torch.zeros(5, num_groups + 1, CALIBRATION_BINS, dtype=torch.float64)
         self.add_state("sums", empty, dist_reduce_fx="sum")
 
     def update(self, scores: Tensor, labels: Tensor, groups: Tensor) -> None:

@@ -14,8 +14,8 @@ CALIBRATION_BINS = 10
 #: How far from 1 a row of class probabilities may sum: files hold them rounded to as few as two decimals.
 SUM_TOLERANCE = 0.03
 
-#: False and true positive rates from (0, 0) to (1, 1), or None where one of the two labels has no rows.
-RocCurve = tuple[NDArray, NDArray] | None
+#: The false positive rates at which a ROC curve is given, so that it does not grow with the rows.
+ROC_GRID = np.linspace(0, 1, 101)
 
 
 def one_against_rest(scores: NDArray, labels: NDArray) -> list[tuple[NDArray, NDArray]]:
@@ -26,33 +26,41 @@ def one_against_rest(scores: NDArray, labels: NDArray) -> list[tuple[NDArray, ND
 
 
 def roc_curves(
-    scores: NDArray, positive: NDArray, groups: NDArray, num_groups: int, weights: NDArray | None = None
-) -> list[RocCurve]:
-    """One class's ROC curve in each slot. Only the order of the scores matters."""
-    slots = groups % (num_groups + 1)
-    members = np.split(np.argsort(slots), np.bincount(slots, minlength=num_groups + 1).cumsum()[:-1])
-    curves: list[RocCurve] = []
-    for rows in members:
-        levels, level = np.unique(scores[rows], return_inverse=True)
-        cells = 2 * (len(levels) - level) + positive[rows]
-        sizes = np.bincount(cells, None if weights is None else weights[rows], minlength=2 * len(levels) + 2)
-        false, true = sizes.reshape(-1, 2).cumsum(0).T
-        curves.append((false / false[-1], true / true[-1]) if false[-1] and true[-1] else None)
-    return curves
+    scores: NDArray, positive: NDArray, slots: NDArray, num_slots: int, weights: NDArray | float = 1.0
+) -> tuple[NDArray, NDArray]:
+    """One class's AUC `[slots]` and ROC curve `[slots, grid]`, from rows in order of falling score.
 
-
-def mean_area(curves_by_class: list[list[RocCurve]]) -> NDArray:
-    """`[slots]`: the area under the curves, averaged over the classes for which a slot has one."""
-    areas = [
-        [np.nan if curve is None else np.trapezoid(curve[1], curve[0]) for curve in curves]
-        for curves in curves_by_class
-    ]
-    return mean_of_defined(np.array(areas))
+    Both are NaN in a slot that lacks one of the two labels.
+    """
+    if not len(scores):
+        return np.full(num_slots, np.nan), np.full((num_slots, len(ROC_GRID)), np.nan)
+    # A stable sort of small integers takes linear time.
+    order = np.argsort(slots.astype(np.min_scalar_type(num_slots)), kind="stable")
+    sides = [(weights * side)[order] for side in (~positive, positive)]
+    scores, slots = scores[order], slots[order]
+    totals = np.array([np.bincount(slots, side, num_slots) for side in sides])
+    corners = np.flatnonzero(np.append((scores[1:] != scores[:-1]) | (slots[1:] != slots[:-1]), True))
+    slot, before = slots[corners].astype(np.intp), totals.cumsum(1) - totals
+    origins = np.flatnonzero(np.diff(slot, prepend=-1))
+    false, true = (
+        np.insert(((side.cumsum()[corners] - start[slot]) / total[slot]).clip(0, 1), origins, 0)
+        for side, start, total in zip(sides, before, np.where(totals > 0, totals, 1), strict=True)
+    )
+    slot = np.insert(slot, origins, slot[origins])
+    areas = np.bincount(slot[1:], np.diff(false).clip(0) * (true[1:] + true[:-1]) / 2, num_slots)
+    # Laid end to end, all slots' curves are read in one call.
+    heights = np.interp(2 * np.arange(num_slots)[:, None] + ROC_GRID, 2 * slot + false, true)
+    defined = (totals > 0).all(0)
+    return np.where(defined, areas, np.nan), np.where(defined[:, None], heights, np.nan)
 
 
 def auc(scores: NDArray, labels: NDArray, groups: NDArray, num_groups: int) -> NDArray:
     """`[slots]`: the area under the ROC curve. With more than two classes, the one-against-rest mean."""
-    return mean_area([roc_curves(*pair, groups, num_groups) for pair in one_against_rest(scores, labels)])
+    areas = []
+    for score, positive in one_against_rest(scores, labels):
+        order = np.argsort(-score)
+        areas.append(roc_curves(score[order], positive[order], groups[order] % (num_groups + 1), num_groups + 1)[0])
+    return mean_of_defined(np.array(areas))
 
 
 def are_probabilities(scores: NDArray) -> bool:
@@ -60,8 +68,10 @@ def are_probabilities(scores: NDArray) -> bool:
     return bool(in_range and (scores.ndim == 1 or (np.abs(scores.sum(1) - 1) <= SUM_TOLERANCE).all()))
 
 
-def calibration_table(scores: NDArray, labels: NDArray, groups: NDArray, num_groups: int) -> NDArray:
-    """`[4, slots, bins]`: rows, and sums of probability, outcome and squared error. Tables can be added.
+def calibration_table(
+    scores: NDArray, labels: NDArray, groups: NDArray, num_groups: int, weights: NDArray | float = 1.0
+) -> NDArray:
+    """`[5, slots, bins]`: rows, weight, and weighted sums of probability, outcome and squared error. Tables add up.
 
     With more than two classes the probability is that of the likeliest class, and the outcome is whether it
     was right. Bins are equally wide and closed on the right, as in scikit-learn.
@@ -74,13 +84,14 @@ def calibration_table(scores: NDArray, labels: NDArray, groups: NDArray, num_gro
     bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], stated)
     cells = groups % (num_groups + 1) * CALIBRATION_BINS + bins
     size = (num_groups + 1) * CALIBRATION_BINS
-    sums = [np.bincount(cells, weights, minlength=size) for weights in (None, stated, outcome, squared)]
-    return np.array(sums, dtype=np.float64).reshape(4, num_groups + 1, CALIBRATION_BINS)
+    weighted = (weights * each for each in (np.ones(len(cells)), stated, outcome, squared))
+    sums = [np.bincount(cells, values, minlength=size) for values in (None, *weighted)]
+    return np.array(sums, dtype=np.float64).reshape(5, num_groups + 1, CALIBRATION_BINS)
 
 
 def calibration_figures(table: NDArray) -> dict[str, NDArray]:
     """The expected calibration error and the Brier score, each `[slots]`."""
-    rows, stated, outcome, squared = table
+    _, rows, stated, outcome, squared = table
     return {
         "calibration_error": ratio(np.abs(stated - outcome).sum(-1), rows.sum(-1)),
         "brier_score": ratio(squared.sum(-1), rows.sum(-1)),

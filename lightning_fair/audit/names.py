@@ -1,0 +1,25 @@
+"""Groups as a reader would name them."""
+
+from collections.abc import Sequence
+
+from lightning_fair.schema import value_key
+from lightning_fair.schema.grouping import JOINER
+from lightning_fair.schema.values import TRUTH, is_number
+
+
+def _is_code(value: str) -> bool:
+    key = value_key(value)
+    return is_number(key) or key in TRUTH or (key.isascii() and len(key) <= 2)
+
+
+def readable(name: str, columns: Sequence[str]) -> str:
+    """A value that says nothing by itself gets its column's name.
+
+    Example:
+        >>> readable("2 & Black", ["SEX", "race"])
+        'SEX = 2 & Black'
+    """
+    values = name.split(JOINER, len(columns) - 1)
+    if len(values) != len(columns):
+        return name
+    return JOINER.join(f"{c} = {value}" if _is_code(value) else value for c, value in zip(columns, values, strict=True))
