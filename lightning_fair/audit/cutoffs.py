@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_fair.audit.ranks import UNLABELLED
+from lightning_fair.audit.score_order import UNLABELLED
 from lightning_fair.audit.tally import Tally
 from lightning_fair.metrics import counts
 
@@ -16,14 +16,14 @@ SHARES = np.arange(9, 0, -1) / 10
 
 def cutoff_entries(tally: Tally, favourable: int | None, uncovered: Collection[str]) -> list[dict[str, Any]]:
     """For two classes. A row is predicted positive if its score is at least the `cutoff`."""
-    ranked = tally.ranks[0].ranked()
-    heights = ranked.reaching(SHARES)
+    ordered = tally.orders[0].sorted_rows()
+    heights = ordered.reaching(SHARES)
     # Round figures can be typed in again, and give back no person's score.
-    digits = 2 - math.floor(math.log10(np.ptp(heights) or np.ptp(ranked.scores) or 1))
+    digits = 2 - math.floor(math.log10(np.ptp(heights) or np.ptp(ordered.scores) or 1))
     cutoffs = np.unique(heights.round(digits))
-    reached = np.array([ranked.weight_of(ranked.scores >= cutoff) for cutoff in cutoffs])
+    reached = np.array([ordered.weight_of(ordered.scores >= cutoff) for cutoff in cutoffs])
     # [cut-off, slot, kind, prediction]
-    cells = np.stack([ranked.weight_of(np.ones(len(ranked.scores), dtype=bool)) - reached, reached], axis=-1)
+    cells = np.stack([ordered.weight_of(np.ones(len(ordered.scores), dtype=bool)) - reached, reached], axis=-1)
     covered = [*(name not in uncovered for name in tally.grouping.names), True]
     table, decisions = cells[:, :, :UNLABELLED], cells.sum(2)
     rates = counts.ratio(decisions, decisions.sum(-1, keepdims=True))[:, covered][:, :-1]

@@ -66,10 +66,10 @@ def _rates(overview: Overview, index: int) -> list[Entry]:
 def ranking(tally: Tally) -> tuple[float, list[Entry]]:
     """The AUC of all rows, and each slot's AUC and ROC curve, averaged over the classes that it has."""
     overall, areas, heights = [], [], np.zeros((len(tally.grouping.names) + 1, len(ROC_GRID)))
-    for ranks in tally.ranks:
-        ranked = ranks.ranked()
-        area, curves = ranked.curves()
-        overall.append(ranked.curves(by_slot=False)[0][0])
+    for order in tally.orders:
+        ordered = order.sorted_rows()
+        area, curves = ordered.curves()
+        overall.append(ordered.curves(by_slot=False)[0][0])
         areas.append(area)
         heights += np.nan_to_num(curves)
     curves = ratio(heights, np.isfinite(areas).sum(0)[:, None]).round(4)

@@ -34,11 +34,11 @@ def _ratios(names: tuple[str, ...], rates: NDArray, rows: NDArray, covered: NDAr
 
 def better_than_median(tally: Tally, favourable: int) -> tuple[float, NDArray]:
     """The median score of all rows, and each slot's weight of rows that score more favourably."""
-    two_classes = len(tally.ranks) == 1
-    ranked = tally.ranks[0 if two_classes else favourable].ranked()
-    median = ranked.median()
-    better = ranked.scores < median if two_classes and favourable == 0 else ranked.scores > median
-    return median, ranked.weight_of(better).sum(1)
+    two_classes = len(tally.orders) == 1
+    ordered = tally.orders[0 if two_classes else favourable].sorted_rows()
+    median = ordered.median()
+    better = ordered.scores < median if two_classes and favourable == 0 else ordered.scores > median
+    return median, ordered.weight_of(better).sum(1)
 
 
 def impact_table(

@@ -98,7 +98,9 @@ def judge(
     entry["left_out"] = list(names[~defined[defined.sum(1) >= 2].all(0)])
     decisions = comparison.members @ tally.counts.decisions[0].sum(0)
     if favourable is not None or num_classes == 2:
-        entry["nobody_selected"] = list(names[decisions.any(1) & (decisions[:, 1 if favourable is None else favourable] == 0)])
+        entry["nobody_selected"] = list(
+            names[decisions.any(1) & (decisions[:, 1 if favourable is None else favourable] == 0)]
+        )
     if exceeds(interval.value, limit.value) if limit.ratio is None else exceeds(limit.value, interval.value):
         return entry
 

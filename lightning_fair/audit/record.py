@@ -20,7 +20,7 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.metrics import counts
 from lightning_fair.metrics.counts import CRITERIA, GAPS
 from lightning_fair.metrics.neighbours import NEIGHBOURS, consistency_of_points
-from lightning_fair.schema import Grouping, normalise, value_key
+from lightning_fair.schema import Grouping, index_of, normalise
 
 #: The most groups times classes whose rates are stored. Each takes about 600 bytes.
 MOST_CLASS_ENTRIES = 5_000
@@ -28,11 +28,10 @@ MOST_CLASS_ENTRIES = 5_000
 
 def group_id(name: object, grouping: Grouping) -> int:
     """Find a group by its name, spelled as loosely as in a file, or as the report shows it."""
-    ids = {value_key(readable(own, grouping.columns)): index for index, own in enumerate(grouping.names)}
-    ids |= {value_key(own): index for index, own in enumerate(grouping.names)}
-    if value_key(name) not in ids:
-        raise InputError(f"Unknown reference group {name!r}. Choose from {listed(grouping.names)}.")
-    return ids[value_key(name)]
+    for names in (grouping.names, [readable(own, grouping.columns) for own in grouping.names]):
+        if (found := index_of(name, names)) is not None:
+            return found
+    raise InputError(f"Unknown reference group {name!r}. Choose from {listed(grouping.names)}.")
 
 
 def _skipped(tally: Tally, labelled: bool, favourable: int | None) -> dict[str, str]:
@@ -134,8 +133,7 @@ def summarise(
     if not weight:
         raise InputError("Every row has a weight of 0." if tally.rows else "There are no rows to audit.")
     classes, names = tally.label.classes, tally.grouping.names
-    favourable = getattr(tally.label, "favourable", None) if favourable is None else favourable
-    wanted = None if favourable is None else tally.label.class_id(favourable)
+    wanted = tally.label.favourable_id if favourable is None else tally.label.class_id(favourable)
     compared = None if reference is None else group_id(reference, tally.grouping)
     by_column = {normalise(each.grouping.columns[0]): each for each in attributes}
     skipped = _skipped(tally, bool(overview.table.any()), wanted)

@@ -35,7 +35,9 @@ def _from_format_1(record: Record) -> Record:
         each |= {"label_share": each["labels"] / rows, "prediction_share": each["predictions"] / rows}
     for group in filter(None, [*record["groups"].values(), record["no_group"]]):
         group["labelled_rows"] = group["rows"]
-    blank = dict.fromkeys(("over", "within", "rate", "class", "level", "lowest", "highest", "lowest_rate", "highest_rate"))
+    blank = dict.fromkeys(
+        ("over", "within", "rate", "class", "level", "lowest", "highest", "lowest_rate", "highest_rate")
+    )
     record["verdict"]["limits"] = [
         {"kind": "gap", "status": "met" if limit["met"] else "not met", "uncovered": [], "nobody_selected": []}
         | {"too_small": {}}

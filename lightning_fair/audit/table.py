@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from lightning_fair.audit.decisions import decided, predicted_ids, read_scores, score_columns
-from lightning_fair.audit.record import Record, summarise
+from lightning_fair.audit.judging import as_limits
+from lightning_fair.audit.record import summarise
+from lightning_fair.audit.stored import Record
 from lightning_fair.audit.tally import Tally
-from lightning_fair.audit.verdict import check_limits
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
 from lightning_fair.schema import Schema
@@ -100,7 +101,7 @@ def audit(
     sensitive, scores, features, flips = _names(sensitive), _names(score), _names(features), flips or {}
     if max_gap is not None and not isinstance(max_gap, Mapping):
         max_gap = dict.fromkeys(ALL_CRITERIA, max_gap)
-    check_limits(max_gap or {})
+    as_limits(max_gap, "min_ratio")
     _check_decisions(prediction, scores, threshold)
     for name, by_value in flips.items():
         if len(set(by_value.values())) < 2:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lightning_fair.audit.ranks import UNLABELLED, ScoreRanks
+from lightning_fair.audit.score_order import UNLABELLED, ScoreOrder
 from lightning_fair.errors import InputError
 from lightning_fair.metrics.checks import checked_amounts, checked_features, checked_ids, checked_rows, checked_scores
 from lightning_fair.metrics.count_table import CountTable
@@ -43,7 +43,7 @@ class Tally:
         self.label, self.grouping, self.binned, self.levels = label, grouping, binned, tuple(levels)
         groups, classes = len(grouping.names), len(label.classes)
         self.counts = CountTable(groups, classes, max(1, len(self.levels)))
-        self.ranks = [ScoreRanks(groups, binned) for _ in range(1 if classes == 2 else classes)]
+        self.orders = [ScoreOrder(groups, binned) for _ in range(1 if classes == 2 else classes)]
         self.calibration: NDArray = np.zeros((5, groups + 1, CALIBRATION_BINS))
         self.rows = self.scored_rows = self.featured_rows = 0
         #: Whether every batch came with probabilities.
@@ -101,8 +101,8 @@ class Tally:
     def _add_scores(self, scores: NDArray, stated: NDArray, labels: NDArray, groups: NDArray, weights: NDArray) -> None:
         self.scored_rows += len(labels)
         known = labels != NO_LABEL
-        for ranks, (score, positive) in zip(self.ranks, one_against_rest(scores, labels), strict=True):
-            ranks.add(score, np.where(known, positive, UNLABELLED), groups, weights)
+        for order, (score, positive) in zip(self.orders, one_against_rest(scores, labels), strict=True):
+            order.add(score, np.where(known, positive, UNLABELLED), groups, weights)
         self.has_probabilities &= are_probabilities(stated)
         if self.has_probabilities:
             rows = slice(None) if known.all() else known
@@ -119,7 +119,7 @@ class Tally:
         self.scored_rows += other.scored_rows
         self.featured_rows += other.featured_rows
         self.has_probabilities &= other.has_probabilities
-        for ours, theirs in zip(self.ranks, other.ranks, strict=True):
+        for ours, theirs in zip(self.orders, other.orders, strict=True):
             ours.merge(theirs)
         self._keep(other._points)
         return self

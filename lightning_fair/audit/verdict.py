@@ -86,7 +86,7 @@ def _doubts(record: Entry, limits: list[Entry]) -> Iterator[str]:
         else:
             yield "the figure is so near the limit that no number of rows is likely to settle it"
     if names := _groups(record, limits, "left_out"):
-        yield f"{first_few(names)} could not be compared, for lack of rows"
+        yield f"there are no rows on which to compare {first_few(names)}"
     if names := _groups(record, limits, "nobody_selected"):
         yield f"nobody is selected in {first_few(names)}, so a small gap is no sign of fairness"
 

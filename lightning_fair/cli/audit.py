@@ -94,6 +94,7 @@ def main(argv: list[str]) -> int:
     # After parsing, so that --help does not wait for pandas.
     from lightning_fair import report
     from lightning_fair.audit.table import ALL_CRITERIA, audit
+    from lightning_fair.audit.verdict import exit_code
 
     out = options.pop("out")
     options["max_gap"] = _limits(options["max_gap"] or [], ALL_CRITERIA)
@@ -104,4 +105,4 @@ def main(argv: list[str]) -> int:
         out = out.expanduser()
         report.write_report(record, out, inputs=[Path(options["table"]).expanduser()])
     report.print_summary(record, out)
-    return int(bool(options["max_gap"]) and record["verdict"]["status"] != "met")
+    return exit_code(record)

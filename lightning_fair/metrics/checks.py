@@ -33,7 +33,12 @@ def checked_ids(name: str, values: ArrayLike, count: int, rows: int | None = Non
 
 
 def checked_rows(
-    predictions: ArrayLike, labels: ArrayLike, groups: ArrayLike, num_groups: int, num_classes: int, lowest_label: int = 0
+    predictions: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike,
+    num_groups: int,
+    num_classes: int,
+    lowest_label: int = 0,
 ) -> tuple[NDArray, NDArray, NDArray]:
     decisions = checked_ids("predictions", predictions, num_classes)
     return (

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from lightning_fair.audit.record import Record, plain
+from lightning_fair.audit.stored import Record, migrated
 from lightning_fair.files import PathLike, atomic_path
 from lightning_fair.report import charts, wording
 from lightning_fair.report.boundary import Boundary, draw_boundary
@@ -37,7 +37,7 @@ def write_report(
         boundary: Plotted on the page, and kept out of `audit.json`.
         inputs: Files that must not be overwritten.
     """
-    record, inputs = plain(record), list(inputs)
+    record, inputs = migrated(record), list(inputs)
     page = audit_page(record, boundary)
     with atomic_path(Path(folder, "audit.json"), inputs) as json_path:
         json_path.write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lightning_fair.audit.record import Record
+from lightning_fair.audit.stored import Record
 from lightning_fair.metrics.counts import CRITERIA
 from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
 

@@ -10,14 +10,14 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
-from lightning_fair.audit.record import Record, plain
+from lightning_fair.audit.stored import Record, migrated
 from lightning_fair.files import PathLike
 from lightning_fair.report import wording
 from lightning_fair.report.wording import number
 
 WIDTH = 80
 _MOST_GROUPS, _MOST_CLASSES = 12, 3
-_COLOURS = {"met": "green", "not met": "red", "collapsed": "red", "no limit": "blue"}
+_COLOURS = {"met": "green", "inconclusive": "yellow", "not met": "red", "collapsed": "red", "no limit": "blue"}
 
 
 def _text(value: str, style: str = "") -> Text:
@@ -108,7 +108,7 @@ def print_summary(record: Record, folder: PathLike | None = None) -> None:
         record: From `lightning_fair.audit`.
         folder: Where the report was saved. By default, the folder of the record's run.
     """
-    record, console = plain(record), Console()
+    record, console = migrated(record), Console()
     console.width = min(console.width, WIDTH)
     status = record["verdict"]["status"]
     title = _text(wording.STATUSES[status], "bold")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from lightning_fair.audit.record import Record
+from lightning_fair.audit.stored import Record
 from lightning_fair.errors import listed
 from lightning_fair.metrics.counts import CRITERIA
 
@@ -11,6 +11,7 @@ UNDEFINED = "n/a"
 NO_GROUP_NAME = "(no group)"
 STATUSES = {
     "met": "Limit met",
+    "inconclusive": "Inconclusive",
     "not met": "Limit not met",
     "collapsed": "Collapsed",
     "no limit": "No limit set",

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from lightning_fair.audit.verdict import check_limits
+from lightning_fair.audit.judging import as_limits
 from lightning_fair.config import parse_config
 from lightning_fair.errors import InputError, listed, require_between, require_choice
 from lightning_fair.files import PathLike
@@ -128,7 +128,7 @@ def _checked_options(study: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"`{key}` must be a mapping, such as {example}, not {options[key]!r}.")
     if "limits" in options:
         options["limits"] = {name: _number(f"The limit on {name}", limit) for name, limit in options["limits"].items()}
-        check_limits(options["limits"])
+        as_limits(options["limits"])
     if "showcase_radius" in options:
         options["showcase_radius"] = _number("showcase_radius", options["showcase_radius"])
         require_between("showcase_radius", options["showcase_radius"], 0)

@@ -24,7 +24,7 @@ def arguments(decisions, tmp_path):
         ("--sensitive sex --max_gap sufficiency=0.1", 0),
         ("--sensitive sex --max_gap independence=0.05 --max_gap sufficiency=0.1", 1),
         ("--sensitive sex --max_gap independence=0.5 separation=0.5 0.1", 0),
-        ("--sensitive firm --max_gap 1", 1),
+        ("--sensitive firm --max_gap 0.5", 1),
         ("--sensitive sex --prediction nobody --max_gap independence=0.5", 1),
         ("--sensitive sex --prediction nobody", 0),
     ],

@@ -42,7 +42,7 @@ def test_undefined_figures_are_none_with_a_reason():
 
 
 def test_one_group_has_no_gaps_and_passes_no_limit():
-    record = record_of([1, 0], [1, 0], [0, 0], limits={"independence": 1})
+    record = record_of([1, 0], [1, 0], [0, 0], limits={"independence": 0.5})
     assert {(gap["value"], gap["reason"]) for gap in record["gaps"].values()} == {
         (None, "fewer than two groups have rows")
     }
@@ -51,7 +51,7 @@ def test_one_group_has_no_gaps_and_passes_no_limit():
 
 
 def test_rows_with_no_group_are_counted_apart():
-    record = record_of([1, 1, 0, 0], [1, 1, 0, 1], [0, 1, -1, -1])
+    record = record_of([1, 1, 0, 0], [1, 1, 0, 1], [0, 1, -1, -1], favourable="yes")
     assert (record["rows"], record["no_group"]["rows"], record["no_group"]["accuracy"]) == (4, 2, 0.5)
     assert list(record["groups"]) == ["a", "b"]
     assert record["gaps"]["independence"]["value"] == record["groups"]["a"]["risk_difference"] == 0
@@ -63,7 +63,7 @@ def test_rows_with_no_group_are_counted_apart():
         ((0.5, 0.3), 100, None, "no limit", "independence gap is 0.200 (95% interval 0."),
         ((0.5, 0.3), 100, 0.02, "not met", "over the limit of 0.02"),
         ((0.5202, 0.5), 10_000, 0.02, "not met", "gap is 0.0202"),
-        ((0.52, 0.5), 100, 0.02, "met", "interval reaches past the limit"),
+        ((0.52, 0.5), 100, 0.02, "inconclusive", "interval reaches past the limit"),
         ((0.5, 0.5), 50_000, 0.02, "met", "within the limit of 0.02"),
         ((0, 0), 100, 0.02, "collapsed", "predicts 'yes' for 0.0% of rows"),
         ((1, 1), 100, None, "collapsed", "predicts 'no' for 0.0% of rows"),
@@ -76,11 +76,11 @@ def test_verdicts(rates, rows, limit, status, words):
     assert ("reaches past" in verdict["text"]) == ("reaches past" in words)
 
 
-def test_a_limit_met_without_one_group_says_so():
-    rows = [1, 0, 1, 0, 0, 0]
-    verdict = record_of(rows, rows, [0, 0, 1, 1, 2, 2], limits={"equal_opportunity": 0.1})["verdict"]
-    assert verdict["status"] == "met"
-    assert "'c' could not be compared" in verdict["text"]
+def test_a_limit_is_not_shown_for_a_group_that_lacks_its_rate():
+    rows = [1, 0, 1, 0, 0, 0] * 500
+    verdict = record_of(rows, rows, [0, 0, 1, 1, 2, 2] * 500, limits={"equal_opportunity": 0.1})["verdict"]
+    assert (verdict["status"], verdict["limits"][0]["interval_within"]) == ("inconclusive", True)
+    assert "no rows on which to compare team = c" in verdict["text"]
 
 
 def test_favourable_and_reference_are_named_and_used():
@@ -134,7 +134,7 @@ def test_a_stored_audit_of_format_1_opens():
         (b"\x80\x81", "not valid JSON"),
         (b"[1]", "not an audit"),
         (b'{"format": 1}', "incomplete"),
-        (b'{"format": 2}', "Upgrade"),
+        (b'{"format": 3}', "Upgrade"),
     ],
 )
 def test_an_unreadable_audit_names_the_cause(tmp_path, content, message):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import binom, binomtest
 
-from lightning_fair.metrics.counts import GAPS, RATES, gap
+from lightning_fair.metrics.counts import GAPS, gap
 from lightning_fair.metrics.intervals import gap_interval, gap_intervals, rate_interval, rows_needed
 
 
@@ -77,6 +77,6 @@ def test_an_interval_holds_its_gap_and_is_defined_with_it(table):
 
 
 def test_rows_needed_allow_for_the_share_that_counts():
-    table = with_empty_slot(np.array([[[900, 0], [0, 100]], [[90, 0], [0, 10]], [[10, 0], [0, 0]]]))
-    assert rows_needed(table, RATES["independence"]).tolist() == [0, 0, 20]
-    assert rows_needed(table, RATES["separation_y1"]) == pytest.approx([0, 200, 600], rel=0.01)
+    rows = np.array([1000, 100, 10])
+    assert rows_needed(rows[None], rows).tolist() == [0, 0, 20]
+    assert rows_needed(np.array([[100, 10, 0]]), rows) == pytest.approx([0, 200, 600], rel=0.01)

@@ -37,7 +37,7 @@ def _scores(ordinals: NDArray) -> NDArray:
     return np.sign(bits) * (np.abs(bits) << 2).view(np.float64) + from_one
 
 
-class Ranked(NamedTuple):
+class SortedRows(NamedTuple):
     """Rows, or bins of rows, in order of falling score."""
 
     scores: NDArray
@@ -65,7 +65,7 @@ class Ranked(NamedTuple):
         return np.bincount(cells, self.weights[rows], self.num_slots * len(KINDS)).reshape(self.num_slots, -1)
 
 
-class ScoreRanks:
+class ScoreOrder:
     """Weights of rows by score, group and whether they have the class as their label.
 
     If `binned`, the bins are the finest that number at most `MOST_BINS` over all rows. They depend neither on
@@ -87,18 +87,18 @@ class ScoreRanks:
         if self._pending >= PENDING_ROWS:
             self._compact()
 
-    def merge(self, other: "ScoreRanks") -> None:
+    def merge(self, other: "ScoreOrder") -> None:
         self._blocks = [*self._blocks, *other._blocks]
         self._shift = max(self._shift, other._shift)
         self._compact()
 
-    def ranked(self) -> Ranked:
+    def sorted_rows(self) -> SortedRows:
         self._compact()
         values, cells, weights = self._joined()
         order = np.argsort(values)[::-1]
         scores = _scores(values[order]) if self.binned else values[order]
         slots, kinds = np.divmod(cells[order], len(KINDS))
-        return Ranked(scores, slots, kinds, weights[order], self.num_slots)
+        return SortedRows(scores, slots, kinds, weights[order], self.num_slots)
 
     def _joined(self) -> list[NDArray]:
         return [np.concatenate(arrays) for arrays in zip(*self._blocks, strict=True)]
@@ -108,10 +108,10 @@ class ScoreRanks:
         if not (self.binned and self._blocks):
             return
         ordinals, cells, weights = self._joined()
-        distinct, rank = np.unique(ordinals, return_inverse=True)
+        distinct, place = np.unique(ordinals, return_inverse=True)
         while np.count_nonzero(np.diff(distinct >> self._shift)) >= MOST_BINS:
             self._shift += 1
-        edges, bin_of_rank = np.unique(distinct >> self._shift << self._shift, return_inverse=True)
+        edges, bin_of_place = np.unique(distinct >> self._shift << self._shift, return_inverse=True)
         width = len(KINDS) * self.num_slots
-        filled, index = np.unique(bin_of_rank[rank] * width + cells, return_inverse=True)
+        filled, index = np.unique(bin_of_place[place] * width + cells, return_inverse=True)
         self._blocks = [(edges[filled // width], filled % width, np.bincount(index, weights))]
