@@ -12,5 +12,6 @@ data:
   init_args:
     sensitive: sex
     features: [age, education-num, capital-gain, capital-loss, hours-per-week]
+    standardise: plain
     train_rows: 10000
     batch_size: 100

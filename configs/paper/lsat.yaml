@@ -11,6 +11,7 @@ data:
   class_path: LSATDataModule
   init_args:
     features: [lsat, ugpa]
+    standardise: plain
     balance: cells
     balance_by: cutting
     batch_size: 5

@@ -56,7 +56,8 @@ class BaseTabularDataModule(pl.LightningDataModule):
         cuts: Cut points for a numeric sensitive column, as in [25, 60] or {age: [25, 60]}.
         weight: A column of row weights for the training loss.
         teacher: A column of another model's probabilities of the positive class to learn from, or one per class.
-        standardise: Scale numeric inputs to mean 0 and standard deviation 1 on the training rows.
+        standardise: Scale numeric inputs so that a few extreme rows do not matter, or with "plain" to mean 0 and
+            standard deviation 1, on the training rows.
         balance: Give each class, or each label-by-group cell, the same weight in training.
         balance_by: Balance with weights on the loss, or by cutting training rows to equal numbers.
         val_share: The share of rows held out for validation, unless those are given. By default 0.2, which
@@ -87,7 +88,7 @@ class BaseTabularDataModule(pl.LightningDataModule):
         cuts: list[float] | dict[str, list[float]] | None = None,
         weight: str | None = None,
         teacher: str | list[str] | None = None,
-        standardise: bool = True,
+        standardise: bool | Literal["plain"] = True,
         balance: Literal["classes", "cells"] | None = None,
         balance_by: Literal["weights", "cutting"] = "weights",
         val_share: float | None = None,
@@ -104,6 +105,7 @@ class BaseTabularDataModule(pl.LightningDataModule):
         )
         require_choice("balance", balance, (None, "classes", "cells"))
         require_choice("balance_by", balance_by, ("weights", "cutting"))
+        require_choice("standardise", standardise, (True, False, "plain"))
         self._chose_val_share = val_share is not None
         val_share = _DEFAULT_VAL_SHARE if val_share is None else val_share
         require_between("val_share", val_share, 0, 1)

@@ -1,6 +1,7 @@
 """Which columns a datamodule gives to the model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
@@ -23,7 +24,7 @@ class InputChoice:
     exclude: tuple[str, ...]
     categorical: tuple[str, ...]
     sensitive_as_input: bool
-    standardise: bool
+    standardise: bool | Literal["plain"]
 
     def __post_init__(self) -> None:
         if self.features == ():

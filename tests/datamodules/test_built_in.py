@@ -53,7 +53,9 @@ def test_adult_has_its_published_counts(real_data):
 
 
 def test_adult_in_the_papers_protocol(real_data):
-    data = AdultDataModule(features=PAPER_COLUMNS, train_rows=10_000, batch_size=100, data_dir=real_data)
+    data = AdultDataModule(
+        features=PAPER_COLUMNS, standardise="plain", train_rows=10_000, batch_size=100, data_dir=real_data
+    )
     raw = pd.read_csv(real_data / "adult/adult.data", header=None, nrows=10_000)[[0, 4, 10, 11, 12]]
     np.testing.assert_allclose(whole(data, "train")[0], (raw - raw.mean()) / raw.std(ddof=0), atol=1e-5)
     assert (len(data.train_dataloader()), len(whole(data, "val")[0])) == (100, 22_561)
