@@ -19,7 +19,7 @@ import pandas as pd
 from lightning_fair.errors import InputError
 from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
-from lightning_fair.tables.quotes import find_stray_quote
+from lightning_fair.tables.quotes import find_stray_quote, spaces_quotes
 from lightning_fair.tables.sizes import require_size
 from lightning_fair.tables.unpacking import TableFile
 
@@ -89,8 +89,6 @@ def _load(table: TableFile, encoding: str) -> _Text:
 
 def _end_rows_with_line_feeds(body: _Text, separator: str) -> _Text:
     """pandas can shift cells after a row that ends in a lone carriage return. One in quotes is part of its cell."""
-    if not body.holds_lone_return():
-        return body
     quoted_cell = f'((?<![^{separator}\r\n]) *"[^"]*(?:""[^"]*)*")'.encode()
     content = body.content[body.start :]
     parts = re.split(quoted_cell, content) if body.holds('"') else [content]
@@ -148,7 +146,7 @@ def _count_separators(body: _Text, separator: str) -> int:
 def _skips_spaces(body: _Text, separator: str, as_text: bool) -> bool:
     if as_text:
         # Original text keeps its spaces, unless they stand between a separator and a quote.
-        return body.holds('"') and body.holds(f'{separator} "')
+        return body.holds('"') and body.holds(f'{separator} "') and spaces_quotes(body.content, body.start, separator)
     return body.holds_leading_space(separator)
 
 
@@ -166,10 +164,10 @@ def _refuse_ragged(body: _Text, header: Candidate, path: str) -> None:
             )
 
 
-def _refuse_stray_quote(body: _Text, header: Candidate, path: str, sample: list[list[str]]) -> None:
+def _refuse_stray_quote(body: _Text, header: Candidate, path: str, sample: list[list[str]], spaced: bool) -> None:
     if not body.holds('"'):
         return
-    offset = find_stray_quote(body.content, body.start, header.reading, len(header.cells), sample)
+    offset = find_stray_quote(body.content, body.start, header.reading, len(header.cells), sample, spaced)
     if offset is not None:
         line = header.end + len(body.content[body.start : offset + 1].splitlines())
         start = body.content[offset : offset + 30].splitlines()[0].decode(errors="ignore")
@@ -188,12 +186,16 @@ def _parse_text_with_arrow(body: _Text, header: Candidate) -> pd.DataFrame | Non
         return None
     import pyarrow.csv
 
-    names = list(map(str, range(width)))
+    names, size = list(map(str, range(width))), len(body.content) - body.start
+    # Blocks are read on all cores. A file with quotes is one block, since a cut could fall inside a cell.
+    block_bytes = size + 1 if body.holds('"') else max(2**20, 2**12 * width)
+    if block_bytes > 2**30:
+        return None
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.BufferReader(pyarrow.py_buffer(body.content).slice(body.start)),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
-            pyarrow.csv.ParseOptions(delimiter=header.reading, newlines_in_values=body.holds('"')),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes),
+            pyarrow.csv.ParseOptions(delimiter=header.reading, newlines_in_values=block_bytes > size),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
         )
     # It takes only rows of the header's width. The others need a closer look.
@@ -267,10 +269,13 @@ def _read(text: _Text, path: str, columns: Sequence[str], decimal: str | None, a
     # pandas skips records, not lines, and a quote that a line leaves open would make the two differ.
     skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n|(?:"[^"\r]*"|[,;\t|])*\r?\n', line) for line in above)
     body = _Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
-    body = _end_rows_with_line_feeds(body, header.reading)
+    had_lone_returns = body.holds_lone_return()
+    if had_lone_returns:
+        body = _end_rows_with_line_feeds(body, header.reading)
     line_feeds = body.count("\n")
     require_size(line_feeds, len(header.cells), path)
     sample: list[list[str]] = []
+    spaced = above[-1].count(f"{header.reading} ") >= len(header.cells) - 1
     try:
         sample += islice(_records(body.lines(), header.reading), min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(header.cells)))
         mark = decimal or _decimal_mark(sample, header.reading)
@@ -282,14 +287,14 @@ def _read(text: _Text, path: str, columns: Sequence[str], decimal: str | None, a
             point = "." if mark is None else mark or "\x01"
             frame = _parse(body, header, path, decimal=point, skipinitialspace=skips_spaces, **types)
     except (InputError, csv.Error, pd.errors.ParserError, OverflowError) as error:
-        _refuse_stray_quote(body, header, path, sample)
+        _refuse_stray_quote(body, header, path, sample, spaced)
         if isinstance(error, InputError):
             raise
         raise InputError(f"{path} cannot be read: {error}") from error
     # With a row for each line, nothing was swallowed, unless the last line leaves a quote open.
     ends_open = body.content[max(body.content.rfind(b"\n", 0, -1), body.start) :].count(b'"') % 2
-    if len(frame) != line_feeds + (body.content[-1:] != b"\n") or ends_open:
-        _refuse_stray_quote(body, header, path, sample)
+    if len(frame) != line_feeds + (body.content[-1:] != b"\n") or had_lone_returns or ends_open:
+        _refuse_stray_quote(body, header, path, sample, spaced)
     frame.columns = pd.Index(header.cells, dtype=object)
     if mark is not None:
         frame.attrs[DECIMAL_MARK] = mark

@@ -3,7 +3,7 @@
 import pandas as pd
 
 #: What a spreadsheet takes for the start of a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@")
+FORMULA_STARTS = ("=", "+", "-", "@")
 #: A signed number or amount in any local style, or dashes for "no value". None can name a function or a cell.
 _HARMLESS = r"(?:[+-][0-9.,' $€£¥%]*(?:[0-9][eE][+-]?[0-9]+)?|-+)"
 
@@ -15,7 +15,7 @@ def plain_text(cells: pd.Series) -> pd.Series:
     text = cells.astype("string")
     # Stripped first, since pandas matches a pattern that has `\s` cell by cell in Python.
     stripped = text.str.strip()
-    formulas = stripped.str.startswith(_FORMULA_STARTS, na=False)
+    formulas = stripped.str.startswith(FORMULA_STARTS, na=False)
     if not formulas.any():
         return text
     return text.mask(formulas & ~stripped.str.fullmatch(_HARMLESS, na=False), "'" + text)

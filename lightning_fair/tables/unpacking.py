@@ -91,7 +91,9 @@ def _only_member(file: TableFile) -> TableFile:
         if len(names) != 1:
             found = f"{len(names)} files: {listed(names)}" if names else "no file"
             raise InputError(f"{file.source} holds {found}. Unpack it, and name the table's file or folder.")
-        return TableFile(file.source, PurePosixPath(names[0]), _read_within_limit(members[names[0]], file.source))
+        # pandas gives the table in a .tar.gz the name of the archive.
+        name = PurePosixPath(names[0].removesuffix(".tar.gz"))
+        return TableFile(file.source, name, _read_within_limit(members[names[0]], file.source))
 
 
 def _decompressed(file: TableFile) -> TableFile:

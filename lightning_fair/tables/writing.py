@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,26 +31,30 @@ class Delimited:
     separator: str
     verbatim: bool
 
-    def render(self, part: pd.DataFrame) -> tuple[str, str]:
+    def render(self, part: pd.DataFrame) -> tuple[bytes, list[bytes]]:
         """The header line, and the lines of the rows."""
         names, columns = pd.Series(part.columns.map(str)), [_printable(cells) for _, cells in part.items()]
-        if not self.verbatim:
-            names, *columns = map(plain_text, [names, *columns])
-        part = pd.concat(columns, axis=1).set_axis(names, axis=1)
-        return self._lines(part.head(0), header=True), self._lines(part, header=False)
+        header = self._lines(pd.DataFrame([(names if self.verbatim else plain_text(names)).tolist()], dtype=object))
+        if len(part) and len(columns) > 1 and find_spec("pyarrow"):
+            from lightning_fair.tables.lines import join_lines
 
-    def _lines(self, part: pd.DataFrame, header: bool) -> str:
-        options: dict[str, Any] = {"sep": self.separator, "index": False, "header": header, "lineterminator": "\n"}
+            if blocks := join_lines(columns, self.separator, self.verbatim):
+                return header, blocks
+        return header, [self._lines(pd.concat(columns if self.verbatim else map(plain_text, columns), axis=1))]
+
+    def _lines(self, part: pd.DataFrame) -> bytes:
+        options: dict[str, Any] = {"sep": self.separator, "index": False, "header": False, "lineterminator": "\n"}
         lines = part.to_csv(None, **options)
         # Older Pythons leave a cell with a lone carriage return unquoted, which would split its row in two.
-        return part.to_csv(None, quoting=csv.QUOTE_ALL, **options) if "\r" in lines else lines
+        return (part.to_csv(None, quoting=csv.QUOTE_ALL, **options) if "\r" in lines else lines).encode()
 
     @contextmanager
     def open(self, path: Path) -> Iterator[Callable[[Any], None]]:
         with path.open("wb") as file:
 
-            def append(rendered: tuple[str, str]) -> None:
-                file.writelines(text.encode() for text in (rendered[1:] if file.tell() else rendered))
+            def append(rendered: tuple[bytes, list[bytes]]) -> None:
+                header, blocks = rendered
+                file.writelines(blocks if file.tell() else [header, *blocks])
 
             yield append
 

@@ -141,6 +141,10 @@ def test_original_text_keeps_every_cell_and_row(read):
     assert frame.columns.tolist() == ["id", "Note", "sex"]
 
 
+def test_a_quoted_cell_that_ends_in_a_separator_and_a_space_costs_no_other_its_spaces(read):
+    assert read('a,b\n x,"y, "\n', ["a"], as_text=True).to_numpy().tolist() == [[" x", "y, "]]
+
+
 def test_labels_and_codes_keep_their_spelling(read):
     frame = read("sex,hired,religion\n01,TRUE,None\n02,FALSE,NA\n")
     assert frame.to_numpy().tolist() == [["01", "TRUE", "None"], ["02", "FALSE", "NA"]]
@@ -300,3 +304,21 @@ def test_one_space_before_a_quote_is_skipped_wherever_it_is(tmp_path, line, rows
     path = tmp_path / "rows.csv"
     path.write_text("left,right\n" + "x,y\n" * rows_before + line + "\n")
     assert "a, b" in read_table(path, ["left"]).iloc[-1].tolist()
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("second", ['"so so', 'six foot 2"'])
+@pytest.mark.parametrize("rows_before", [0, 2000])
+def test_stray_quotes_far_apart_are_a_stop_with_the_first_line(read, rows_before, second, as_text):
+    row = "34,fine,Male,no\n"
+    rows = row * rows_before + row.replace("fine", '"great') + row * 70_000 + row.replace("fine", second) + row
+    with pytest.raises(InputError, match=f"line {rows_before + 3}: the cell '\"great"):
+        read("Title\nage,note,sex,hired\n" + rows, as_text=as_text)
+
+
+@pytest.mark.parametrize("column", range(4))
+def test_prose_of_several_lines_is_one_cell_however_its_commas_fall(read, column):
+    notes = [", ".join(["so"] * first) + "\n" + ", ".join(["on"] * second) for first in range(6) for second in range(6)]
+    table = pd.DataFrame({"age": 34, "sex": "Male", "hired": "no"}, index=range(len(notes)))
+    table.insert(column, "note", notes)
+    assert read(table.to_csv(index=False))["note"].tolist() == notes
