@@ -41,9 +41,19 @@ def _without_views(kind: Any) -> Any:
     if pyarrow.types.is_dictionary(kind):
         codes = pyarrow.int32() if pyarrow.types.is_unsigned_integer(kind.index_type) else kind.index_type
         return pyarrow.dictionary(codes, _without_views(kind.value_type), kind.ordered)
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct(map(_plain_field, kind))
+    if pyarrow.types.is_large_list(kind):
+        return pyarrow.large_list(_plain_field(kind.value_field))
+    if pyarrow.types.is_fixed_size_list(kind):
+        return pyarrow.list_(_plain_field(kind.value_field), kind.list_size)
     if pyarrow.types.is_binary_view(kind):
         return pyarrow.large_binary()
     return pyarrow.large_string() if pyarrow.types.is_string_view(kind) else kind
+
+
+def _plain_field(field: Any) -> Any:
+    return field.with_type(_without_views(field.type))
 
 
 def to_frame(table: Any, as_text: bool, ranges: dict[str, range] | None = None) -> pd.DataFrame:
@@ -51,7 +61,7 @@ def to_frame(table: Any, as_text: bool, ranges: dict[str, range] | None = None) 
     import pyarrow
 
     schema = table.schema
-    plain = pyarrow.schema([field.with_type(_without_views(field.type)) for field in schema])
+    plain = pyarrow.schema(map(_plain_field, schema))
     # NumPy's types would turn whole numbers into floats wherever one is missing.
     frame = (table if plain == schema else table.cast(plain)).to_pandas(
         ignore_metadata=True, types_mapper=pd.ArrowDtype if as_text else None

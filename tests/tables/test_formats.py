@@ -133,6 +133,11 @@ def test_frames_of_other_libraries(source, as_text):
     assert_people(read_table(source, ["sex"], as_text=as_text))
 
 
+def test_views_inside_lists_and_records():
+    kind = pa.large_list(pa.struct({"job": pa.string_view()}))
+    assert list(as_frame(pa.table({"past": pa.array([[{"job": "cook"}]], kind)}))["past"][0]) == [{"job": "cook"}]
+
+
 @pytest.mark.parametrize("source", [[1, 2], PEOPLE["age"], PEOPLE.to_numpy(), None])
 def test_what_is_no_table_is_named(source):
     with pytest.raises(InputError, match=f"not a {type(source).__name__}"):
