@@ -1,11 +1,11 @@
 """What one cut-off on the score would do, at several heights."""
 
-import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from lightning_fair.audit.conditions import round_figures
 from lightning_fair.audit.score_order import UNLABELLED
 from lightning_fair.audit.tally import Tally
 from lightning_fair.metrics import counts
@@ -18,9 +18,7 @@ def cutoff_entries(tally: Tally, favourable: int | None, uncovered: Collection[s
     """For two classes. A row is predicted positive if its score is at least the `cutoff`."""
     ordered = tally.orders[0].sorted_rows()
     heights = ordered.reaching(SHARES)
-    # Round figures can be typed in again, and give back no person's score.
-    digits = 2 - math.floor(math.log10(np.ptp(heights) or np.ptp(ordered.scores) or 1))
-    cutoffs = np.unique(heights.round(digits))
+    cutoffs = round_figures(heights, np.ptp(heights) / len(SHARES) or np.ptp(ordered.scores))
     reached = np.array([ordered.weight_of(ordered.scores >= cutoff) for cutoff in cutoffs])
     # [cut-off, slot, kind, prediction]
     cells = np.stack([ordered.weight_of(np.ones(len(ordered.scores), dtype=bool)) - reached, reached], axis=-1)

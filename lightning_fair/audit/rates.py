@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lightning_fair.metrics.count_table import CountTable
 from lightning_fair.metrics.counts import RATES, against_rest, ratio
-from lightning_fair.metrics.intervals import effective_rows, rate_interval
+from lightning_fair.metrics.intervals import TAIL, effective_rows, rate_interval
 
 #: The rows that each rate is a share of.
 DENOMINATORS = {
@@ -33,8 +33,8 @@ class Rates(NamedTuple):
         counted = (hits[0].round().astype(np.int64), given[0].round().astype(np.int64))
         return cls(*counted, ratio(hits[1], given[1]).clip(0, 1), effective_rows(hits[1:], given[1:]))
 
-    def interval(self) -> tuple[NDArray, NDArray]:
-        return rate_interval(np.nan_to_num(self.values) * self.effective, self.effective)
+    def interval(self, tail: float = TAIL) -> tuple[NDArray, NDArray]:
+        return rate_interval(np.nan_to_num(self.values) * self.effective, self.effective, tail)
 
 
 class Overview:
