@@ -1,9 +1,7 @@
 """CSV and TSV files. The first lines settle the layout, so that pandas' C parser reads the rest in one go."""
 
-import codecs
 import csv
 import io
-import mmap
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +19,12 @@ from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, normalise
 from lightning_fair.tables.header import SEARCHED_LINES, Candidate, choose_header
 from lightning_fair.tables.quotes import find_stray_quote, spaces_quotes
 from lightning_fair.tables.sizes import require_size
+from lightning_fair.tables.text import Text, end_rows_with_line_feeds, load_text
 from lightning_fair.tables.unpacking import TableFile
 
 SEPARATORS = ",;\t|"
 #: How many rows, and at most how many cells, show the decimal mark and the columns that hold codes.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
-_LARGE_FILE_BYTES = 2**20
 #: Whether pandas can read the blocks of a file on all cores. Earlier versions gain little from blocks, and cut a
 #: long row short in silence if it starts one.
 _READS_BLOCKS = hasattr(pd.options.mode, "max_threads")
@@ -34,66 +32,6 @@ _READS_BLOCKS = hasattr(pd.options.mode, "max_threads")
 _RESPELLED = re.compile(r"0[0-9]+|true|false", re.IGNORECASE)
 #: How programs write a gap among numbers. Telling pandas keeps such a column on its fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
-
-
-class _Text(NamedTuple):
-    """UTF-8 text from an offset on, and the file to give to pandas in its place, if that holds the same."""
-
-    content: bytes | mmap.mmap
-    start: int = 0
-    file: Path | None = None
-
-    def lines(self) -> Iterator[str]:
-        start = self.start
-        while start < len(self.content):
-            # Many lines at a time, split as bytes: text would also split at form feeds and Unicode separators.
-            end = self.content.find(b"\n", start + 2**14) + 1 or len(self.content)
-            yield from map(bytes.decode, self.content[start:end].splitlines(keepends=True))
-            start = end
-
-    def _blocks(self, overlap: int = 0) -> Iterator[np.ndarray]:
-        """Blocks that fit the cache, in which NumPy is several times faster than `bytes.count` or a pattern."""
-        codes = np.frombuffer(self.content, dtype=np.uint8)[self.start :]
-        return (codes[at : at + 2**18 + overlap] for at in range(0, len(codes), 2**18))
-
-    def count(self, character: str) -> int:
-        return sum(int(np.count_nonzero(block == ord(character))) for block in self._blocks())
-
-    def holds_lone_return(self) -> bool:
-        lone = ((block[:-1] == ord("\r")) & (block[1:] != ord("\n")) for block in self._blocks(overlap=1))
-        return self.holds("\r") and any(map(np.any, lone))
-
-    def holds_leading_space(self, separator: str) -> bool:
-        """Whether a cell starts with a space. Looking costs a third of what pandas takes to skip such spaces."""
-        leading = (
-            ((block[:-1] == ord(separator)) | (block[:-1] == ord("\n"))) & (block[1:] == ord(" "))
-            for block in self._blocks(overlap=1)
-        )
-        return self.holds(" ") and (self.content[self.start] == ord(" ") or any(map(np.any, leading)))
-
-    def holds(self, text: str) -> bool:
-        return self.content.find(text.encode(), self.start) >= 0
-
-
-def _load(table: TableFile, encoding: str) -> _Text:
-    path = table.content
-    is_large = isinstance(path, Path) and path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES
-    # pandas reads a file that it opens by itself on all cores, which is worth most of the time of a large one.
-    if isinstance(path, Path) and is_large and codecs.lookup(encoding).name == "utf-8":
-        with path.open("rb") as file:
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if content.find(b"\0") < 0:
-            return _Text(content, len(codecs.BOM_UTF8) * (content[:3] == codecs.BOM_UTF8), path)
-    return _Text(table.read_bytes().decode(encoding).removeprefix("\ufeff").replace("\0", "").encode())
-
-
-def _end_rows_with_line_feeds(body: _Text, separator: str) -> _Text:
-    """pandas can shift cells after a row that ends in a lone carriage return. One in quotes is part of its cell."""
-    quoted_cell = f'((?<![^{separator}\r\n]) *"[^"]*(?:""[^"]*)*")'.encode()
-    content = body.content[body.start :]
-    parts = re.split(quoted_cell, content) if body.holds('"') else [content]
-    parts[::2] = [unquoted.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for unquoted in parts[::2]]
-    return _Text(b"".join(parts))
 
 
 def _records(lines: Iterator[str], separator: str) -> "csv.Reader":  # type: ignore[name-defined]
@@ -135,7 +73,7 @@ def _column_types(sample: list[list[str]], width: int) -> dict[str, Any]:
     return {"dtype": text_columns, "na_values": missing}
 
 
-def _count_separators(body: _Text, separator: str) -> int:
+def _count_separators(body: Text, separator: str) -> int:
     if not body.holds('"'):
         return body.count(separator)
     characters = np.frombuffer(body.content, dtype=np.uint8)[body.start :]
@@ -143,14 +81,14 @@ def _count_separators(body: _Text, separator: str) -> int:
     return int(np.count_nonzero((characters == ord(separator)) & ~is_quoted))
 
 
-def _skips_spaces(body: _Text, separator: str, as_text: bool) -> bool:
+def _skips_spaces(body: Text, separator: str, as_text: bool) -> bool:
     if as_text:
         # Original text keeps its spaces, unless they stand between a separator and a quote.
         return body.holds('"') and body.holds(f'{separator} "') and spaces_quotes(body.content, body.start, separator)
     return body.holds_leading_space(separator)
 
 
-def _refuse_ragged(body: _Text, header: Candidate, path: str) -> None:
+def _refuse_ragged(body: Text, header: Candidate, path: str) -> None:
     """Name the first row whose cells may have slipped into the wrong columns. It is slow."""
     named = max(index for index, cell in enumerate(header.cells, 1) if normalise(cell))
     records = _records(body.lines(), header.reading)
@@ -164,7 +102,15 @@ def _refuse_ragged(body: _Text, header: Candidate, path: str) -> None:
             )
 
 
-def _refuse_stray_quote(body: _Text, header: Candidate, path: str, sample: list[list[str]], spaced: bool) -> None:
+def _has_a_row_for_each_line(body: Text, rows: int, line_feeds: int) -> bool:
+    """Then no quote has swallowed a line, and the slower search for one is spared."""
+    tail = body.content[max(len(body.content) - 2**16, body.start) :]
+    filled = tail.rstrip(b"\r\n")
+    ends_open = filled.rpartition(b"\n")[2].count(b'"') % 2
+    return rows == line_feeds - tail.count(b"\n", len(filled)) + 1 and not ends_open
+
+
+def _refuse_stray_quote(body: Text, header: Candidate, path: str, sample: list[list[str]], spaced: bool) -> None:
     if not body.holds('"'):
         return
     offset = find_stray_quote(body.content, body.start, header.reading, len(header.cells), sample, spaced)
@@ -173,12 +119,11 @@ def _refuse_stray_quote(body: _Text, header: Candidate, path: str, sample: list[
         start = body.content[offset : offset + 30].splitlines()[0].decode(errors="ignore")
         raise InputError(
             f"{path}, line {line}: the cell {start!r} opens a quote that its line does not close, so it would swallow "
-            'the rows below. Remove that quote, or write the cell as """text". If the cell really holds those lines, '
-            "save the table as xlsx or Parquet."
+            "the rows below. Remove that quote. If the cell does hold those lines, save the table as xlsx or Parquet."
         )
 
 
-def _parse_text_with_arrow(body: _Text, header: Candidate) -> pd.DataFrame | None:
+def _parse_text_with_arrow(body: Text, header: Candidate) -> pd.DataFrame | None:
     """Several times faster than pandas, which makes a Python string of each cell. None leaves the file to pandas."""
     text_type, width = pd.Series(dtype=str).dtype, len(header.cells)
     # A line of spaces is no row, but in a table of one column Arrow would take it for one.
@@ -204,7 +149,7 @@ def _parse_text_with_arrow(body: _Text, header: Candidate) -> pd.DataFrame | Non
     return table.to_pandas(types_mapper=lambda _: text_type)
 
 
-def _parse(body: _Text, header: Candidate, path: str, **options: Any) -> pd.DataFrame:
+def _parse(body: Text, header: Candidate, path: str, **options: Any) -> pd.DataFrame:
     width, separator = len(header.cells), header.reading
 
     def parse(source: Path | bytes, **more: Any) -> pd.DataFrame:
@@ -251,7 +196,7 @@ def read_delimited(
 ) -> pd.DataFrame:
     path = file.source
     try:
-        return _read(_load(file, encoding), path, columns, decimal, as_text)
+        return _read(load_text(file, encoding), path, columns, decimal, as_text)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8, or set `encoding`, such as cp1252 or utf-16."
@@ -262,16 +207,16 @@ def read_delimited(
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
 
 
-def _read(text: _Text, path: str, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
+def _read(text: Text, path: str, columns: Sequence[str], decimal: str | None, as_text: bool) -> pd.DataFrame:
     top = list(islice(text.lines(), SEARCHED_LINES))
     header = choose_header(_candidates(top), columns, path)
     above = top[: header.end]
     # pandas skips records, not lines, and a quote that a line leaves open would make the two differ.
     skips_alike = all(re.fullmatch(r'[^"\r]*\r?\n|(?:"[^"\r]*"|[,;\t|])*\r?\n', line) for line in above)
-    body = _Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
+    body = Text(text.content, text.start + len("".join(above).encode()), text.file if skips_alike else None)
     had_lone_returns = body.holds_lone_return()
     if had_lone_returns:
-        body = _end_rows_with_line_feeds(body, header.reading)
+        body = end_rows_with_line_feeds(body, header.reading)
     line_feeds = body.count("\n")
     require_size(line_feeds, len(header.cells), path)
     sample: list[list[str]] = []
@@ -291,9 +236,10 @@ def _read(text: _Text, path: str, columns: Sequence[str], decimal: str | None, a
         if isinstance(error, InputError):
             raise
         raise InputError(f"{path} cannot be read: {error}") from error
-    # With a row for each line, nothing was swallowed, unless the last line leaves a quote open.
-    ends_open = body.content[max(body.content.rfind(b"\n", 0, -1), body.start) :].count(b'"') % 2
-    if len(frame) != line_feeds + (body.content[-1:] != b"\n") or had_lone_returns or ends_open:
+    if breaks := sum(len(f"{cell}.".encode().splitlines()) - 1 for cell in header.cells):
+        own_lines = Text("".join(above[-breaks - 1 :]).encode())
+        _refuse_stray_quote(own_lines, header._replace(end=header.end - breaks - 1), path, sample, spaced)
+    if had_lone_returns or not _has_a_row_for_each_line(body, len(frame), line_feeds):
         _refuse_stray_quote(body, header, path, sample, spaced)
     frame.columns = pd.Index(header.cells, dtype=object)
     if mark is not None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
@@ -42,6 +42,10 @@ class Delimited:
                 return header, blocks
         return header, [self._lines(pd.concat(columns if self.verbatim else map(plain_text, columns), axis=1))]
 
+    def column_names(self, file: IO[bytes]) -> list[str]:
+        """Of an existing file, to judge whether it is an earlier output. A ValueError if it is of another format."""
+        return pd.read_csv(file, sep=self.separator, nrows=0, compression=None).columns.tolist()
+
     def _lines(self, part: pd.DataFrame) -> bytes:
         options: dict[str, Any] = {"sep": self.separator, "index": False, "header": False, "lineterminator": "\n"}
         lines = part.to_csv(None, **options)
@@ -62,6 +66,11 @@ class Delimited:
 class Parquet:
     def __init__(self) -> None:
         require_pyarrow("Writing Parquet")
+
+    def column_names(self, file: IO[bytes]) -> list[str]:
+        import pyarrow.parquet
+
+        return pyarrow.parquet.read_schema(file).names
 
     def render(self, part: pd.DataFrame) -> Any:
         import pyarrow

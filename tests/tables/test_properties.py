@@ -83,7 +83,7 @@ def test_a_well_formed_file_gives_every_cell(save, data, people, column, separat
     text = above + csv_text([header, *rows], separator, line_end, quoting)
     path = save(text.removesuffix(data.draw(st.sampled_from(["", line_end]))))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_LARGE_FILE_BYTES", data.draw(st.sampled_from([1, 2**20])))
+        patch.setattr("lightning_fair.tables.text._LARGE_FILE_BYTES", data.draw(st.sampled_from([1, 2**20])))
         assert read_table(path, ["sex", "hired"], as_text=True).to_numpy().tolist() == rows
         typed = read_table(path, ["sex", "hired"])
         assert list(zip(map(str, typed["age"]), typed["sex"], typed["hired"], strict=True)) == people

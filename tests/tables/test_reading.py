@@ -6,7 +6,7 @@ import pytest
 from lightning_fair.errors import InputError
 from lightning_fair.schema.numbers import as_numbers
 from lightning_fair.schema.values import Values
-from lightning_fair.tables import delimited, read_batches, read_table, sizes
+from lightning_fair.tables import read_batches, read_table, sizes
 from lightning_fair.tables.cells import find_column
 
 CLEAN = "age,income,sex,hired\n34,5200.5,Female,yes\n41,,Male,no\n29,61.25,Male,yes\n"
@@ -84,6 +84,7 @@ def test_files_as_people_save_them(read, name):
         ("title\n" + CLEAN.replace("41,,", "41,"), "line 4: this row has 3 cells"),
         (CLEAN.replace("41,,", '"4,1",'), "line 3: this row has 3 cells"),
         (CLEAN.replace("41", '"41'), "quote"),
+        ('Title\nsex,hired,"note\nMale,no,a\nMale,no,"b\nFemale,yes,c\n', "line 2: the cell '\"note' opens a quote"),
         (CLEAN.replace("age", "Sex"), "2 columns are named 'Sex', 'sex'"),
         (CLEAN + "Total,5261.75,,\n", "totals"),
         (CLEAN.replace("Male", "M\xe4nnlich").encode("cp1252"), "set `encoding`"),
@@ -252,14 +253,14 @@ def test_the_route_for_large_files_reads_what_the_other_does(tmp_path, monkeypat
     path = tmp_path / "people.csv"
     path.write_bytes(text.encode())
     small = read_table(path, ["sex", "hired"], as_text=as_text)
-    monkeypatch.setattr(delimited, "_LARGE_FILE_BYTES", 10)
+    monkeypatch.setattr("lightning_fair.tables.text._LARGE_FILE_BYTES", 10)
     pd.testing.assert_frame_equal(read_table(path, ["sex", "hired"], as_text=as_text), small)
 
 
 @pytest.fixture(params=["small", "large"])
 def either_route(request, monkeypatch):
     if request.param == "large":
-        monkeypatch.setattr(delimited, "_LARGE_FILE_BYTES", 10)
+        monkeypatch.setattr("lightning_fair.tables.text._LARGE_FILE_BYTES", 10)
 
 
 @pytest.mark.usefixtures("either_route")

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lightning_fair.errors import InputError
+from lightning_fair.files import atomic_path, require_replaceable, write_bytes
 from lightning_fair.tables import lines, writing
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -53,6 +55,18 @@ def test_numbers_of_every_size_are_written_as_pandas_does(kind):
     values = (rng.normal(size=20_000) * 10.0 ** rng.integers(-9, 19, 20_000)).astype(kind)
     frame = pd.DataFrame({"value": values, "whole": values.round()})
     assert written(frame) == frame.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet"])
+def test_an_earlier_output_is_known_by_its_columns(suffix):
+    output = f"memory://outputs/scored.{suffix}"
+    kind = writing.format_for(output, verbatim=False)
+    with atomic_path(output) as scratch, kind.open(scratch) as append:
+        append(kind.render(pd.DataFrame({"a,\nb": [1], "score": [0.5]})))
+    require_replaceable(output, "scores", lambda file: kind.column_names(file) == ["a,\nb", "score"])
+    write_bytes(output, b"\xff\xfe no table")
+    with pytest.raises(InputError, match="is not scores"):
+        require_replaceable(output, "scores", lambda file: bool(kind.column_names(file)))
 
 
 def test_a_formula_is_marked_behind_any_space():
