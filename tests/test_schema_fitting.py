@@ -5,6 +5,7 @@ import pytest
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_GROUP, CategoricalColumn, NumericColumn
 from lightning_fair.schema.fitting import fit_features
+from lightning_fair.schema.identifiers import identifies_people
 from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
 
 ROWS = 400
@@ -118,7 +119,11 @@ def test_one_spoilt_cell_is_an_error_with_column_row_and_value(numbers, cell):
     "values",
     [
         np.where(np.arange(ROWS) % 4, "#DIV/0!", INCOME.astype(str)),
-        *([style.format(pay) for pay in INCOME] for style in ["${}", "({:,})", "(${})", "{}-"]),
+        [f"{pay}-" for pay in INCOME],
+        [f"{pay} {unit}" for pay, unit in zip(INCOME, ["kg", "lb"] * 200, strict=True)],
+        [f"{unit}{pay}" for pay, unit in zip(INCOME, "$$$€" * 100, strict=True)],
+        [f"{pay}{unit}" for pay, unit in zip(INCOME, ["k", "k", "k", ""] * 100, strict=True)],
+        [f"{pay}{unit}" for pay, unit in zip(INCOME, ["%", "%", "%", ""] * 100, strict=True)],
     ],
 )
 def test_a_column_of_mostly_spoilt_numbers_is_an_error_too(values):
@@ -133,6 +138,21 @@ def test_a_column_of_mostly_spoilt_numbers_is_an_error_too(values):
         ("Name", [f"person {row % 40}" for row in range(ROWS)], "identifier"),
         ("ticket", RNG.permutation(ROWS) + 1000, "identifier"),
         ("note", [f"text {row}" for row in range(ROWS)], "identifier"),
+        ("contact_email", [f"p{row % 20}@example.org" for row in range(ROWS)], "identifier"),
+        ("reach", [f"p{row % 20}@example.org" for row in range(ROWS)], "identifier"),
+        ("reach", [f"(555) 010-{1000 + row % 25}" for row in range(ROWS)], "identifier"),
+        ("reach", [f"+44 7700 900{100 + row % 25}" for row in range(ROWS)], "identifier"),
+        ("reach", [f"123-45-{1000 + row % 25}" for row in range(ROWS)], "identifier"),
+        ("social_security_number", RNG.integers(10**8, 10**9, 40).repeat(10), "identifier"),
+        ("mobile", RNG.integers(7 * 10**9, 8 * 10**9, 40).repeat(10).astype(float), "identifier"),
+        ("HomePhone2", RNG.integers(10**6, 10**7, 40).repeat(10), "identifier"),
+        ("passport_no", [f"X{row % 40}K" for row in range(ROWS)], "identifier"),
+        ("id_customer", np.arange(ROWS) // 2, "identifier"),
+        ("reference", RNG.integers(10**9, 10**10, ROWS), "identifier"),
+        ("entry", np.arange(ROWS) * 7, "identifier"),
+        ("joined", pd.date_range("2020", periods=ROWS).strftime("%Y%m%d").astype(int), "dates"),
+        ("start_date", RNG.integers(44_000, 45_000, ROWS), "dates"),
+        ("createdAt", RNG.integers(16 * 10**8, 17 * 10**8, ROWS), "dates"),
         ("Unnamed: 0", range(ROWS), "no name"),
         ("joined", pd.date_range("2020", periods=ROWS), "dates"),
         ("joined", ["31/01/2024", "01/02/2024"] * 200, "dates"),
@@ -182,6 +202,12 @@ def test_measurements_are_not_taken_for_identifiers_and_a_named_column_is_kept()
         ("zip", ["02139", "10001"], {}, ("02139", "10001")),
         ("office_id", [3, 7], {}, ("3", "7")),
         ("tier", [3, 7], {"categorical": ["TIER"]}, ("3", "7")),
+        ("tier", ["Tier 1", "Tier 2"], {}, ("Tier 1", "Tier 2")),
+        ("job", ["c10", "c20"], {}, ("c10", "c20")),
+        ("season", ["2019-2020", "2020-2021"], {}, ("2019-2020", "2020-2021")),
+        ("tenure", ["6 months", "2 years"], {}, ("2 years", "6 months")),
+        ("flat", ["2 rooms", "studio"], {}, ("2 rooms", "studio")),
+        ("mobile", ["no", "yes"], {}, ("no", "yes")),
         ("faith", ["None", "NA"], {}, ("NA", "None")),
     ],
 )
@@ -192,3 +218,68 @@ def test_categories(name, values, options, categories):
 def test_a_value_that_one_person_has_is_not_stored():
     column = fit_one(["Lyon"] * 200 + ["Paris"] * 198 + ["Rockall", None])
     assert column == CategoricalColumn("column", ("Lyon", "Paris"), marks_missing=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("minutes_on_phone", RNG.integers(0, 3000, ROWS)),
+        ("time_on_mobile", RNG.integers(0, 3000, ROWS)),
+        ("id_checks", RNG.integers(0, 40, ROWS)),
+        ("id_checks", RNG.integers(0, 5, ROWS)),
+        ("num_ids", RNG.integers(0, 40, ROWS)),
+        ("days_since_id", RNG.integers(0, 400, ROWS)),
+        ("salary", 30_000 + RNG.permutation(ROWS)),
+        ("gross", 30_000 + RNG.choice(6000, ROWS, replace=False)),
+        ("gross", RNG.integers(44_000, 45_000, ROWS)),
+        ("gross", RNG.integers(19_000_000, 21_000_000, ROWS)),
+        ("gross", ["055200", *RNG.integers(100_000, 900_000, ROWS - 1).astype(str)]),
+        ("years", ["07", *RNG.integers(18, 80, ROWS - 1).astype(str)]),
+        ("years", ["07"] * 20 + [*RNG.integers(1, 80, ROWS - 20).astype(str)]),
+        ("wage", [f"{number:07}" for number in RNG.integers(0, 90_000, ROWS)]),
+    ],
+)
+def test_measurements_that_resemble_identifiers_or_codes_are_numbers(name, values):
+    column = fit_one(values, name, standardise=False)
+    assert isinstance(column, NumericColumn)
+    assert column.codes(pd.Series(values)) == pytest.approx(np.array(values, dtype=float))
+
+
+def test_a_category_that_a_few_people_have_is_not_stored_however_many_rows_they_have():
+    towns = ["Lyon"] * 200 + ["Paris"] * 156 + ["Sark"] * 4 + ["Rockall"] * 40
+    assert fit_one(towns).categories == ("Lyon", "Paris", "Rockall")
+    assert fit_one(towns, people=np.minimum(np.arange(ROWS), 360)).categories == ("Lyon", "Paris")
+
+
+def test_a_stored_index_is_no_input():
+    frame = pd.DataFrame({"position": INCOME, "income": INCOME})
+    frame.attrs["index"] = ("position",)
+    assert fit_features(frame).left_out == {"position": "is a stored index"}
+    assert fit_features(frame, ["position"]).columns[0].name == "position"
+
+
+@pytest.mark.parametrize(
+    ("name", "style", "is_person"),
+    [
+        *((name, "{}", True) for name in ["person_id", "CustomerID", "id", "employee number", "ssn", "patient"]),
+        ("full_name", "Person {}", True),
+        ("contact", "p{}@example.org", True),
+        *((name, "{}", False) for name in ["department_id", "postcode", "store", "id_checks", "minutes_on_phone"]),
+        ("first_name", "Name {}", False),
+        ("company_name", "Firm {}", False),
+    ],
+)
+def test_a_repeating_person_identifier_is_told_from_other_codes(name, style, is_person):
+    assert identifies_people(name, pd.Series([style.format(row // 4) for row in range(ROWS)])) == is_person
+    assert not identifies_people(name, pd.Series([style.format(row) for row in range(ROWS)]))
+
+
+def test_words_among_numbers_make_one_stop_whose_option_settles_it():
+    frame = pd.DataFrame({name: INCOME.astype(str).astype(object) for name in ("rate", "cost", "fee")})
+    frame.loc[::9, ["rate", "cost"]], frame.loc[5, "fee"] = "Exempt", "not given"
+    with pytest.raises(InputError, match=r"(?s)'rate'.*'cost'.*'fee'") as error:
+        fit_features(frame)
+    assert """--data.missing='["Exempt", "not given"]'""" in str(error.value)
+    rate, _, fee = fit_features(frame, missing=["exempt", "not given"]).columns
+    assert np.isnan(rate.codes(frame["rate"])).tolist() == (frame["rate"] == "Exempt").tolist()
+    assert np.isnan(fee.codes(pd.Series(["EXEMPT", "12"]))).tolist() == [True, False]

@@ -79,7 +79,7 @@ def test_any_numbers_give_an_increasing_map_with_an_inverse(numbers):
     assert np.isfinite(inputs).all()
     assert (np.diff(inputs) >= 0).all()
     assert (np.diff(column.knots) > 0).all()
-    np.testing.assert_allclose(column.to_values(inputs), values, rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(column.to_values(inputs), values, rtol=1e-4, atol=1e-9 * (1 + np.ptp(values)))
     assert values[0] <= column.seen[0] <= column.seen[1] <= values[-1]
 
 

@@ -9,23 +9,38 @@ from onnx import TensorProto
 
 from lightning_fair.errors import InputError
 from lightning_fair.export.graph import Graph
-from lightning_fair.export.spelling import LONGEST_CATEGORY, MISSING_CELL, NUMBER, category_pattern
-from lightning_fair.schema import CategoricalColumn, Grouping, NumericColumn, Schema, normalise, value_key
+from lightning_fair.export.numbers import read_numbers
+from lightning_fair.export.spelling import LONGEST_CATEGORY, any_of, category_pattern
+from lightning_fair.schema import (
+    CategoricalColumn,
+    FeatureColumn,
+    Grouping,
+    NumericColumn,
+    Schema,
+    normalise,
+    value_key,
+)
 from lightning_fair.schema.features import LARGEST_INPUT
-from lightning_fair.schema.grouping import sensitive_values
+from lightning_fair.schema.grouping import banded
+from lightning_fair.schema.numbers import missing_numbers
+from lightning_fair.schema.values import MISSING
 
 #: Each input's description for the metadata, by the normal form of its name.
 Inputs = dict[str, dict[str, Any]]
 
 
+def _describe(column: FeatureColumn) -> dict[str, Any]:
+    if isinstance(column, CategoricalColumn):
+        merged = {"merged": column.merged} if column.merged else {}
+        return {"name": column.name, "type": "string", "categories": column.categories} | merged
+    text = {"type": "string", "unit": column.unit, "decimal": column.decimal or "."} if column.is_text else {}
+    return {"name": column.name, "type": "float64", "missing_becomes": column.fill} | text
+
+
 def describe_inputs(schema: Schema, needs_groups: bool) -> Inputs:
     inputs: Inputs = {}
     for column in schema.features:
-        inputs[normalise(column.name)] = (
-            {"name": column.name, "type": "float64", "missing_becomes": column.fill}
-            if isinstance(column, NumericColumn)
-            else {"name": column.name, "type": "string", "categories": column.categories}
-        )
+        inputs[normalise(column.name)] = _describe(column) | ({"missing": column.missing} if column.missing else {})
     for name in schema.grouping.columns if needs_groups else ():
         cuts = schema.grouping.cuts.get(name)
         described = inputs.setdefault(normalise(name), {"name": name, "type": "float64" if cuts else "string"})
@@ -51,8 +66,18 @@ def void_infinite_bands(graph: Graph, features: str, inputs: Inputs) -> str:
     return features
 
 
+def _numbers(graph: Graph, source: dict[str, Any], missing: Sequence[str]) -> str:
+    """An input as a column of numbers, with NaN for its gaps."""
+    numbers = source["name"]
+    if source["type"] == "string":
+        numbers = read_numbers(graph, numbers, source.get("unit", ""), source.get("decimal", "."), missing)
+    for code in missing_numbers(missing):
+        numbers = graph.add("Where", graph.add("Equal", numbers, code), np.nan, numbers)
+    return graph.as_column(numbers)
+
+
 def _numeric(graph: Graph, column: NumericColumn) -> str:
-    raw = graph.as_column(column.name)
+    raw = _numbers(graph, _describe(column), column.missing)
     missing = graph.add("IsNaN", raw)
     filled = graph.add("Where", missing, column.fill, raw)
     bent = _draw_in_tails(graph, filled, column) if column.linear else filled
@@ -73,49 +98,52 @@ def _draw_in_tails(graph: Graph, numbers: str, column: NumericColumn) -> str:
 
 
 def _categorical(graph: Graph, column: CategoricalColumn) -> str:
-    found = graph.as_column(_category_index(graph, column.name, column.categories))
-    index_of_each_input = [*range(len(column.categories)), -1][: column.width]
-    return graph.add("Cast", graph.add("Equal", found, index_of_each_input), to=TensorProto.FLOAT)
+    values = [*column.categories, *column.merged]
+    offsets = [*range(len(column.categories)), *map(column.categories.index, column.merged.values())]
+    # The first slot is for a gap, and the last for an unknown value.
+    slots = np.array([len(column.categories), *offsets, -1])
+    found = graph.add("Gather", slots, _value_index(graph, column.name, values, column.missing))
+    return graph.add("Cast", graph.add("Equal", graph.as_column(found), [*range(column.width)]), to=TensorProto.FLOAT)
 
 
-def _category_index(graph: Graph, strings: str, categories: Sequence[str]) -> str:
-    """-1 for a missing cell, and the number of categories for an unknown one."""
-    if (longest := max(map(len, categories), default=0)) > LONGEST_CATEGORY:
+def _value_index(graph: Graph, strings: str, values: Sequence[str], missing: Sequence[str]) -> str:
+    """0 for a missing cell, then each value's place from 1, and one more than the last for an unknown value."""
+    if (longest := max(map(len, values), default=0)) > LONGEST_CATEGORY:
         raise InputError(
             f"Column {strings!r} has a category of {longest:,} characters, and export takes up to "
             f"{LONGEST_CATEGORY:,}. Shorten its values or leave it out, and train again."
         )
-    return graph.add("Sub", graph.first_match(strings, [MISSING_CELL, *map(category_pattern, categories)]), 1)
+    return graph.first_match(strings, [any_of(sorted(MISSING), missing), *map(category_pattern, values)])
 
 
 def encode_groups(graph: Graph, grouping: Grouping, inputs: Inputs) -> str:
     """Group ids. A missing or unknown group gets the number of groups, where the shared threshold is."""
     belongs = None
-    for name, values in zip(grouping.columns, zip(*grouping.members, strict=True), strict=True):
-        source = inputs[normalise(name)]
+    for name, members in zip(grouping.columns, zip(*grouping.members, strict=True), strict=True):
+        source, merged = inputs[normalise(name)], grouping.merged.get(name, {})
+        # What the cells of a group may hold: its own name, unless that was merged away, and what was merged into it.
+        names = {value_key(value): (value, value) for value in members}
+        names |= {value_key(old): (old, new) for old, new in merged.items()}
+        values, renamed = zip(*names.values(), strict=True)
         if name in grouping.cuts:
-            matches = _in_bands(graph, source, grouping, name, values)
+            found = _band_index(graph, _numbers(graph, source, grouping.missing), name, grouping.cuts[name], [*names])
         elif source["type"] == "float64":
-            numbers = pd.to_numeric(list(map(value_key, values)), errors="coerce").astype(np.float64)
-            matches = graph.add("Equal", graph.as_column(source["name"]), numbers)
+            numbers = pd.to_numeric([*names], errors="coerce").astype(np.float64)
+            found = graph.first_true(graph.add("Equal", _numbers(graph, source, grouping.missing), numbers))
         else:
-            distinct = list(dict.fromkeys(values))
-            found = graph.as_column(_category_index(graph, source["name"], distinct))
-            matches = graph.add("Equal", found, [distinct.index(value) for value in values])
+            found = graph.add("Sub", _value_index(graph, source["name"], values, grouping.missing), 1)
+        # The last row, of no group, is for an unknown value and, as index -1, for a gap.
+        table = [[value_key(new) == value_key(member) for member in members] for new in renamed]
+        matches = graph.add("Gather", np.array([*table, [False] * len(members)]), found)
         belongs = matches if belongs is None else graph.add("And", belongs, matches)
     assert belongs is not None
     return graph.first_true(belongs)
 
 
-def _in_bands(graph: Graph, source: dict[str, Any], grouping: Grouping, name: str, bands: Sequence[str]) -> str:
-    numbers = graph.as_column(source["name"])
-    if source["type"] == "string":
-        # The column is also a categorical feature. Casting anything but a number would abort the run.
-        is_number = graph.add("RegexFullMatch", numbers, pattern=NUMBER)
-        text = graph.add("Where", is_number, numbers, np.array("NaN", dtype=object))
-        numbers = graph.add("Cast", text, to=TensorProto.DOUBLE)
-    all_bands = sensitive_values(pd.DataFrame({name: [0.0]}), name, grouping.cuts).keys
-    positions = np.array([all_bands.index(value_key(band)) for band in bands])
-    edges = np.array([-np.inf, *grouping.cuts[name], np.inf])
-    above_start = graph.add("GreaterOrEqual", numbers, edges[positions])
-    return graph.add("And", above_start, graph.add("Less", numbers, edges[positions + 1]))
+def _band_index(graph: Graph, numbers: str, name: str, cuts: Sequence[float], keys: Sequence[str]) -> str:
+    """The place in `keys` of each number's band, or the number of keys."""
+    bands = banded(pd.Series([0.0]), name, cuts).keys
+    places = np.array([keys.index(band) if band in keys else len(keys) for band in [*bands, ""]])
+    edges = np.array([-np.inf, *cuts, np.inf])
+    within = graph.add("And", graph.add("GreaterOrEqual", numbers, edges[:-1]), graph.add("Less", numbers, edges[1:]))
+    return graph.add("Gather", places, graph.first_true(within))

@@ -37,11 +37,15 @@ class Graph:
         table = self.add("Cast", matches, to=TensorProto.INT32)
         return self.add("ArgMax", self.add("Pad", table, [0, 0, 0, 1], np.int32(1)), axis=1, keepdims=0)
 
+    def distinct(self, values: str) -> tuple[str, str]:
+        """The distinct values, and the index of each row among them."""
+        distinct = self.add("Unique", values, sorted=0)
+        self.nodes[-1].output.extend([f"{distinct}_first", f"{distinct}_rows"])
+        return distinct, f"{distinct}_rows"
+
     def first_match(self, strings: str, patterns: Sequence[str]) -> str:
         """For each string, the index of the first pattern that it matches, or the number of patterns."""
-        # Each distinct string is matched once. Unique's third output leads from them back to the rows.
-        distinct = self.add("Unique", strings, sorted=0)
-        self.nodes[-1].output.extend([f"{distinct}_first", f"{distinct}_rows"])
+        distinct, rows = self.distinct(strings)
         cells = self.as_column(distinct)
         matches = [self.add("RegexFullMatch", cells, pattern=pattern) for pattern in patterns]
-        return self.add("Gather", self.first_true(self.add("Concat", *matches, axis=1)), f"{distinct}_rows")
+        return self.add("Gather", self.first_true(self.add("Concat", *matches, axis=1)), rows)

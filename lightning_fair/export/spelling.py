@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from lightning_fair.schema import value_key
-from lightning_fair.schema.values import MISSING, is_number
+from lightning_fair.schema.values import is_number
 
 _SPACES = r"\s\p{Z}\v\x{1C}-\x{1F}\x{85}"
 _INVISIBLES = r"\x{0}\x{200B}\x{FEFF}\x{AD}"
@@ -42,13 +42,11 @@ def _number_pattern(key: str) -> str:
 #: onnxruntime cannot load a pattern past a fixed size, which accented text reaches at some 5,000 characters.
 LONGEST_CATEGORY = 1_000
 
-NUMBER = r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)\s*"
-MISSING_CELL = f"(?i){_PADDING}(?:{'|'.join(map(_text_pattern, sorted(MISSING)))}){_PADDING}"
-
 RULE = (
     "A string matches a category whatever its letter case, outer or doubled spaces, and final full stops. "
     "A number in a string matches by value if it has a decimal point and no exponent, so 7, 007 and 7.0 are one "
-    "category. Apply Unicode NFKC first if strings may hold compatibility characters, such as full-width letters."
+    "category. Apply Unicode NFKC first if strings may hold compatibility characters, such as full-width letters. "
+    "A string input that has a `unit` holds a number, with or without that unit."
 )
 
 
@@ -65,3 +63,9 @@ def category_pattern(category: str) -> str:
         patterns.append(_number_pattern(key))
     ending = f"[.{_SPACES}{_INVISIBLES}]*" if key.strip(". ") else _PADDING
     return f"(?i){_PADDING}(?:{'|'.join(patterns)}){ending}"
+
+
+def any_of(always_missing: Iterable[str], values: Iterable[str] = ()) -> str:
+    """A pattern for the words that always mean a gap, which take no final full stop, and for some other values."""
+    gaps = f"(?i){_PADDING}(?:{'|'.join(map(_text_pattern, always_missing))}){_PADDING}"
+    return "|".join([gaps, *(category_pattern(value) for value in values if value_key(value))])

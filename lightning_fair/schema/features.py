@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from lightning_fair.schema.numbers import as_numbers
+from lightning_fair.schema.numbers import parse_numbers, require_numbers
 from lightning_fair.schema.values import Values, cell_error, value_key
 
 #: Squares of inputs, which norms and Hessians take, must stay finite in float32.
@@ -50,6 +50,14 @@ class NumericColumn:
     signed: bool = True
     #: The share of training rows with no value, if known.
     missing_share: float | None = None
+    #: The one unit that a cell may have, such as "$" or "month".
+    unit: str = ""
+    #: The decimal mark in training, if it was known.
+    decimal: str = ""
+    #: The user's own words for a gap.
+    missing: tuple[str, ...] = ()
+    #: Whether training cells held more than a number: a unit, brackets, or one of those words.
+    is_text: bool = False
 
     @property
     def width(self) -> int:
@@ -74,7 +82,8 @@ class NumericColumn:
 
     def codes(self, series: pd.Series) -> NDArray[np.float32]:
         """The scaled numbers, or NaN. Scaling is in float64, as float32 cannot tell 1e9 from 1e9 + 1."""
-        numbers = as_numbers(series)
+        parsed = parse_numbers(series, unit=self.unit, decimal=self.decimal, missing=self.missing)
+        numbers = require_numbers(series, parsed)
         if (huge := np.abs(numbers - self.center) > LARGEST_INPUT * self.scale).any():
             raise cell_error(series, huge, TOO_LARGE)
         return self.to_inputs(numbers).astype(np.float32)
@@ -107,6 +116,13 @@ class CategoricalColumn:
     marks_missing: bool = False
     #: Values that restate a group, each with the category that it is read as.
     merged: dict[str, str] = field(default_factory=dict, hash=False)
+    #: Words for a gap, besides those that always are.
+    missing: tuple[str, ...] = ()
+    #: The decimal mark in training, if it was known.
+    decimal: str = ""
+    #: The shares of training rows with no value, and with a value that is no category, if known.
+    missing_share: float | None = field(default=None, compare=False)
+    other_share: float | None = field(default=None, compare=False)
 
     @property
     def width(self) -> int:
@@ -116,7 +132,8 @@ class CategoricalColumn:
     def _offsets(self) -> dict[str, int]:
         keys = [*map(value_key, self.categories), ""]
         offsets = {key: offset for offset, key in enumerate(keys[: self.width])}
-        return offsets | {value_key(value): self.categories.index(name) for value, name in self.merged.items()}
+        offsets |= {value_key(value): self.categories.index(name) for value, name in self.merged.items()}
+        return offsets | dict.fromkeys(map(value_key, self.missing if self.marks_missing else ()), self.width - 1)
 
     def offsets(self) -> dict[str, int]:
         """Each input's offset within the column, by the key of its value. The key of "missing" is ""."""
@@ -125,7 +142,7 @@ class CategoricalColumn:
     def codes(self, series: pd.Series) -> NDArray[np.float32]:
         """The offset of the input that is 1, or -1 if none is."""
         offsets = self._offsets
-        found = Values.of(series).per_row(lambda key: offsets.get(key, -1), missing=offsets.get("", -1))
+        found = Values.of(series, self.decimal).per_row(lambda key: offsets.get(key, -1), offsets.get("", -1))
         return found.astype(np.float32)
 
     def write_inputs(self, codes: NDArray[np.float32], inputs: NDArray[np.float32]) -> None:

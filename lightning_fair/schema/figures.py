@@ -26,7 +26,7 @@ class Ladder:
         #: Counts in which no value outweighs the runner-up, so that a spike, such as a capital gain of 0 or a
         #: code of 999, does not hide how the other values are spread.
         self.levelled = np.minimum(self.counts, np.sort(self.counts)[-2:][0])
-        margin = min(CROWD, int(self._holders.sum()) // 8)
+        margin = min(CROWD, (int(self._holders.sum()) + 5) // 8)
         from_below, from_above = (
             int(holders.cumsum().searchsorted(margin, side="right")) for holders in (self._holders, self._holders[::-1])
         )

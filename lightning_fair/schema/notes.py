@@ -8,7 +8,7 @@ from lightning_fair.schema import FeatureColumn, NumericColumn, Schema
 
 def _describe_column(column: FeatureColumn) -> str:
     if isinstance(column, NumericColumn):
-        text = "number"
+        text = f"number in {column.unit!r}" if column.unit else "number"
         if column.linear:
             logarithmic = " on a logarithmic scale" * (column.linear[0] == column.linear[1])
             step = column.to_values(1.0) - column.fill
@@ -17,6 +17,8 @@ def _describe_column(column: FeatureColumn) -> str:
             text += f", mean {column.center:.6g}, deviation {column.scale:.6g}"
         return text + (f"; missing cells are read as {column.fill:.6g} and marked" * column.marks_missing)
     text = f"{len(column.categories)} categories: {listed(column.categories, 5)}"
+    if column.merged:
+        text += f"; {listed(column.merged, 6)} restate the group, so they are one value"
     return text + ("; missing cells are one more" * column.marks_missing)
 
 

@@ -14,9 +14,10 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
 from lightning_fair.schema.grouping import Grouping
 from lightning_fair.schema.label import Label
-from lightning_fair.schema.values import value_key
+from lightning_fair.schema.naming import index_of
+from lightning_fair.schema.values import column_finder, one_stop, value_key
 from lightning_fair.specs import describe
-from lightning_fair.tables.cells import find_column, normalise
+from lightning_fair.tables.cells import normalise
 
 _KINDS = {"numeric": NumericColumn, "categorical": CategoricalColumn}
 
@@ -73,6 +74,12 @@ class Schema:
         """The length of the input vector."""
         return sum(column.width for column in self.features)
 
+    @property
+    def decimal(self) -> str:
+        """The decimal mark of the training table, or "" if it showed none or both."""
+        marks = {column.decimal for column in self.features} - {""}
+        return marks.pop() if len(marks) == 1 else ""
+
     @cached_property
     def _starts(self) -> dict[str, tuple[FeatureColumn, int]]:
         starts = accumulate((column.width for column in self.features), initial=0)
@@ -98,7 +105,10 @@ class Schema:
         found, start = self._locate(column)
         if not isinstance(found, CategoricalColumn):
             raise InputError(f"Column {found.name!r} is numeric, so it has no category {value!r}.")
-        offset = found.offsets().get(value_key(value))
+        offsets = found.offsets()
+        # No value at all stands for the gap, unless it is how YAML reads a category called None.
+        spelled = index_of(value, [*offsets])
+        offset = offsets.get(value_key(value)) if spelled is None else [*offsets.values()][spelled]
         if offset is None:
             choices = listed(found.categories, 40)
             raise InputError(f"Column {found.name!r} has no category {value!r}. Choose from {choices}.")
@@ -111,8 +121,17 @@ class Schema:
     def compact(self, frame: pd.DataFrame) -> NDArray[np.float32]:
         """The first half of `encode`: `[rows, columns]`, one number per cell, which is cheap to store."""
         codes = np.empty((len(self.features), len(frame)), dtype=np.float32)
+        present, find, problems = set(map(normalise, frame.columns)), column_finder(frame), []
+        if absent := [column.name for column in self.features if normalise(column.name) not in present]:
+            problems.append(f"There is no column {listed(absent, 40)}. The columns are {listed(frame.columns, 40)}.")
         for index, column in enumerate(self.features):
-            codes[index] = column.codes(find_column(frame, column.name))
+            try:
+                if normalise(column.name) in present:
+                    codes[index] = column.codes(find(column.name))
+            except InputError as error:
+                problems.append(str(error))
+        if problems:
+            raise one_stop(problems)
         return codes.T
 
     def expand(self, compact: NDArray[np.float32]) -> NDArray[np.float32]:

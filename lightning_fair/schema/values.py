@@ -1,7 +1,7 @@
 """When two cells are the same, and when a cell is missing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError
-from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, factorize, normalise
+from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, factorize, find_column, normalise
 
 #: Cells that mean "no value" in any column.
 MISSING = frozenset({"", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
@@ -61,10 +61,10 @@ class Values(NamedTuple):
     spellings: list[str]
 
     @classmethod
-    def of(cls, series: pd.Series) -> "Values":
+    def of(cls, series: pd.Series, decimal: str = "") -> "Values":
         codes, cells = factorize(series)
         texts = [spelling(cell) for cell in cells.tolist()]
-        if series.attrs.get(DECIMAL_MARK) == ",":
+        if (series.attrs.get(DECIMAL_MARK) or decimal) == ",":
             texts = [text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text for text in texts]
         cell_keys = [value_key(text) for text in texts]
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
@@ -89,6 +89,27 @@ class Values(NamedTuple):
         sure = {key: text for key, text in spelled.items() if key not in MAYBE_MISSING}
         typed = all(map(is_number, sure)) or (len(sure) > 1 and sure.keys() <= TRUTH.keys())
         return sure if sure and typed else spelled
+
+
+def column_finder(frame: pd.DataFrame) -> Callable[[str], pd.Series]:
+    """`find_column` for many names, at a cost that does not grow with the width of the table."""
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(frame.columns.tolist()):
+        positions.setdefault(normalise(name), []).append(position)
+    # pandas copies all of `attrs` for each column, and they can hold the whole header.
+    bare = pd.DataFrame(frame)
+    bare.attrs = {key: frame.attrs[key] for key in (DECIMAL_MARK, ORIGIN) if key in frame.attrs}
+
+    def find(name: str) -> pd.Series:
+        found = positions.get(normalise(name), [])
+        return bare.iloc[:, found[0]] if len(found) == 1 else find_column(bare, name)
+
+    return find
+
+
+def one_stop(problems: Sequence[str]) -> InputError:
+    """All of a table's problems as one error, a line each."""
+    return InputError("\n".join(problems))
 
 
 def cell_error(series: pd.Series, wrong: NDArray[np.bool_], problem: str) -> InputError:

@@ -1,0 +1,92 @@
+"""Which new cells, and which whole columns, are unlike the training rows. It needs only the schema's figures."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lightning_fair.schema.features import CategoricalColumn, FeatureColumn, NumericColumn
+from lightning_fair.schema.table import Schema
+
+#: Training had "almost none" of a kind of cell if under this share of its rows were of it.
+_RARE = 0.005
+#: Fewer rows than this say nothing about their column.
+_LEAST_ROWS = 10
+#: Keeps a value of 0 on the right side of the floor, once it is rounded to float32.
+_ROUNDING = 1e-4
+
+
+def _usual(column: NumericColumn) -> NDArray[np.float64]:
+    """The inputs between which nearly every new row lies. Each end is well past the range that training saw."""
+    seen = np.array(column.seen)
+    ends = column.to_inputs([*(seen + 2 * (seen - column.fill)), *column.linear])
+    # A short side still gets a margin, and a long tail thins out more slowly than its length suggests.
+    low, high = column.to_inputs(seen)
+    margin = (high - low) / 4
+    floor = -np.inf if column.signed else column.to_inputs(0.0) - _ROUNDING
+    return np.array([max(min(*ends, low - margin), floor), max(*ends, high + margin)])
+
+
+def _blank(column: FeatureColumn, codes: NDArray[np.float32]) -> NDArray[np.bool_]:
+    return codes == len(column.categories) if isinstance(column, CategoricalColumn) else np.isnan(codes)
+
+
+def _outside(codes: NDArray[np.float32], ends: NDArray[np.float64]) -> NDArray[np.bool_]:
+    low, high = ends.astype(np.float32)
+    return (codes < low) | (codes > high)
+
+
+def _blank_share(column: FeatureColumn) -> float:
+    """A schema that does not say how many gaps training had may have had any number."""
+    return float(column.marks_missing) if column.missing_share is None else column.missing_share
+
+
+def unlike_cells(schema: Schema, compact: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """For `schema.compact(rows)`, which cells are of a kind that training had almost none of.
+
+    Those are gaps, unknown categories, numbers far outside the range, and negative numbers.
+
+    >>> from lightning_fair.schema import Grouping, Label
+    >>> age = NumericColumn("age", fill=40, seen=(18, 70), signed=False)
+    >>> schema = Schema((age,), Label("hired", ("no", "yes")), Grouping(("sex",), ("F", "M")))
+    >>> unlike_cells(schema, np.array([[85], [-1], [999], [np.nan]]))[:, 0].tolist()
+    [False, True, True, True]
+    """
+    unlike = np.zeros(compact.shape[::-1], dtype=bool)
+    for column, codes, marks in zip(schema.features, compact.T, unlike, strict=True):
+        if _blank_share(column) < _RARE:
+            marks |= _blank(column, codes)
+        if isinstance(column, CategoricalColumn):
+            marks |= (codes < 0) & ((column.other_share or 0) < _RARE)
+        elif column.seen:
+            marks |= _outside(codes, _usual(column))
+    return unlike.T
+
+
+def count_strays(schema: Schema, compact: NDArray[np.float32]) -> NDArray[np.int64]:
+    """Counts `[columns, 2]` of gaps, and of values that training did not see. Those of a table's parts add up."""
+    counts = np.zeros((len(schema.features), 2), dtype=np.int64)
+    for column, codes, count in zip(schema.features, compact.T, counts, strict=True):
+        count[0] = np.count_nonzero(_blank(column, codes))
+        if isinstance(column, CategoricalColumn):
+            count[1] = np.count_nonzero(codes < 0)
+        elif column.seen:
+            count[1] = np.count_nonzero(_outside(codes, column.to_inputs(column.seen)))
+    return counts
+
+
+def unlike_columns(schema: Schema, strays: NDArray[np.int64], rows: int) -> dict[str, str]:
+    """What is wrong with each column of which most is unlike training, by name, from `count_strays` of `rows` rows.
+
+    Gaps and unknown categories count as far as they exceed training's share of them.
+    """
+    found = {}
+    for column, (blank, unseen) in zip(schema.features, strays.tolist(), strict=True):
+        if isinstance(column, CategoricalColumn):
+            usual, what = column.other_share or 0.0, "hold a value that training did not have"
+        else:
+            usual, what = 0.0, "lie outside training's range" + " of {:.6g} to {:.6g}".format(*column.seen or (0, 0))
+        usual += _blank_share(column)
+        # Over half of the rows that should have a known value lack one, by more than chance explains.
+        if rows >= _LEAST_ROWS and blank + unseen - usual * rows > max((1 - usual) * rows / 2, rows**0.5 * 2):
+            kinds = [f"{blank:,} are empty"] * bool(blank) + [f"{unseen:,} {what}"] * bool(unseen)
+            found[column.name] = f"of {rows:,} cells, {' and '.join(kinds)}"
+    return found
