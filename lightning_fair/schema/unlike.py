@@ -76,14 +76,16 @@ def count_strays(schema: Schema, compact: NDArray[np.float32]) -> NDArray[np.int
 def unlike_columns(schema: Schema, strays: NDArray[np.int64], rows: int) -> dict[str, str]:
     """What is wrong with each column of which most is unlike training, by name, from `count_strays` of `rows` rows.
 
-    Gaps and unknown categories count as far as they exceed training's share of them.
+    Each kind of cell counts as far as it exceeds training's share of it.
     """
     found = {}
     for column, (blank, unseen) in zip(schema.features, strays.tolist(), strict=True):
         if isinstance(column, CategoricalColumn):
             usual, what = column.other_share or 0.0, "hold a value that training did not have"
         else:
-            usual, what = 0.0, "lie outside training's range" + " of {:.6g} to {:.6g}".format(*column.seen or (0, 0))
+            # As many training rows lay below the range as above its end, which is the last knot.
+            usual = 2 * (1 - column.knot_ranks[-1]) if column.knot_ranks else 0.0
+            what = "lie outside training's range of {:.6g} to {:.6g}".format(*column.seen or (0, 0))
         usual += _blank_share(column)
         # Over half of the rows that should have a known value lack one, by more than chance explains.
         if rows >= _LEAST_ROWS and blank + unseen - usual * rows > max((1 - usual) * rows / 2, rows**0.5 * 2):
