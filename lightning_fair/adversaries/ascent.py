@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_fair.adversaries.derivatives import Objective
-from lightning_fair.trust_region.ball import lengths, project_in_place
+from lightning_fair.adversaries.room import Room
+from lightning_fair.trust_region.ball import lengths
 
 # In radii. A step well past the boundary turns a row fastest towards its gradient; rows that overshoot halve it.
 FIRST_STEP = 2.0
@@ -27,13 +28,9 @@ def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
     return Point(torch.lerp(held.z, rival.z, won), torch.where(wins, rival.value, held.value)), won
 
 
-def step_along(z: Tensor, gradient: Tensor, step: Tensor, radius: Tensor) -> Tensor:
-    return project_in_place(torch.addcmul(z, gradient, step / lengths(gradient)), radius)
-
-
-def ascend(objective: Objective, z: Tensor, radius: Tensor, steps: int, first_step: float = FIRST_STEP) -> Point:
+def ascend(objective: Objective, z: Tensor, room: Room, steps: int, first_step: float = FIRST_STEP) -> Point:
     """Take normalised gradient steps from `z`, and return the best point of each row."""
-    step = radius * first_step
+    step = room.stride * first_step
     best = None
     for remaining in reversed(range(steps + 1)):
         value, gradient = objective.value_and_gradient(z) if remaining else (objective.value(z), None)
@@ -43,13 +40,16 @@ def ascend(objective: Objective, z: Tensor, radius: Tensor, steps: int, first_st
             best, won = better(best, Point(z, value))
             step = torch.lerp(step * 0.5, step, won)
         if gradient is not None:
-            z = step_along(z, gradient, step, radius)
+            z = room.step(z, gradient, step)
     assert best is not None
     return best
 
 
-def unless_lower(point: Point, clean_value: Tensor) -> Tensor:
+def unless_lower(objective: Objective, room: Room, point: Point, clean_value: Tensor) -> Tensor:
     """The point, or no move for the rows where it is lower than the clean row."""
+    if room.has_whole_numbers:
+        z = room.rounded(point.z)
+        point = Point(z, objective.value(z))
     return point.z * (point.value >= clean_value).to(point.z.dtype)[:, None]
 
 
@@ -63,4 +63,5 @@ class Directions:
 
     def draw(self) -> Tensor:
         direction = torch.randn(1, self._size, generator=self._generator)
-        return (direction / lengths(direction)).to(self._like, non_blocking=True)
+        # Only CUDA keeps a temporary alive until it has been copied.
+        return (direction / lengths(direction)).to(self._like, non_blocking=self._like.is_cuda)

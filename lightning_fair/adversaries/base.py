@@ -2,27 +2,36 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, ClassVar
+from functools import wraps
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from lightning_fair.adversaries.basis import Basis, Swaps
 from lightning_fair.adversaries.derivatives import Objective, open_objective
-from lightning_fair.adversaries.regions import Basis, Region
+from lightning_fair.adversaries.regions import Region
 from lightning_fair.adversaries.stopwatch import timed
+from lightning_fair.adversaries.swapping import search_swaps
 from lightning_fair.batch import as_ids
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import RowLoss
 from lightning_fair.specs import Describable
-from lightning_fair.trust_region.ball import project, radius_column
+from lightning_fair.trust_region.ball import radius_column
+
+# Of the swaps that a gradient favours, this many are tried on the network in each round.
+TRIED_SWAPS = 4
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class Adversary(Describable, ABC):
-    """A way to maximise an objective over a plain ball. Settings go in the constructor, the radius in the call."""
+    """A way to maximise an objective over a ball. Settings go in the constructor, the radius in the call."""
 
-    #: Whether `attack` keeps to the ball by itself and leaves all derivatives to the objective. `perturb` then need
-    #: not project its answer, and may run it in inference mode, which takes a tenth off small operations.
+    #: Whether `attack` keeps to `objective.room` by itself and leaves all derivatives to the objective. `perturb` then
+    #: need not project its answer, and may run it in inference mode, which takes a tenth off small operations.
     is_self_contained: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -34,7 +43,12 @@ class Adversary(Describable, ABC):
 
     @abstractmethod
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
-        """Return `z`, `[B, objective.size]`, for a `[B, 1]` radius. `perturb` projects it into the ball."""
+        """Return `z`, `[B, objective.size]`, for a `[B, 1]` radius. `perturb` projects it into the region."""
+
+    def swap(self, objective: Objective, swaps: Swaps) -> Tensor:
+        """Return the change in `swaps.inputs`, which are this objective's `z`. It comes before `attack`."""
+        held = objective.x.flatten(1).index_select(1, swaps.inputs)
+        return search_swaps(objective, swaps, lambda z: swaps.gains(objective.gradient(z), held + z), TRIED_SWAPS)
 
     def derivative_source(self, network: nn.Module) -> str:
         """One of `lightning_fair.adversaries.derivatives.SOURCES`."""
@@ -52,8 +66,20 @@ def basis_for(region: Region | Basis | None, x: Tensor) -> Basis:
     return Basis(width) if region is None else region.to(x)
 
 
-# The search is no part of the graph that trains, and tracing it would only break that graph up.
-@torch.compiler.disable
+def outside_graphs(search: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A search is no part of the graph that trains, and tracing it would only break that graph up.
+
+    `torch.compiler.disable` as a decorator would import the compiler, which takes a second.
+    """
+
+    @wraps(search)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return (torch.compiler.disable(search) if torch.compiler.is_compiling() else search)(*args, **kwargs)
+
+    return run
+
+
+@outside_graphs
 def perturb(
     network: nn.Module,
     x: Tensor,
@@ -72,21 +98,30 @@ def perturb(
         x: Float rows, `[B, ...]`.
         y: Class ids, `[B]`.
         adversary: How to search. None leaves the rows as they are.
-        radius: The Euclidean length allowed: one value, or one per row.
-        region: The directions allowed. By default every input may move.
+        radius: The Euclidean length allowed, or for a box the move of each input: one value, or one per row.
+        region: The moves allowed. By default every input may move.
         loss: Maps logits and labels to one loss per row. By default, cross-entropy.
     """
     x = x.detach() if x.requires_grad else x
     if adversary is None or not x.shape[0]:
-        radius_column(radius, x)
+        radius_column(radius, x if x.is_floating_point() else x.float())
         return x.detach()
     if isinstance(adversary, type):
         raise InputError(f"adversary must be an object such as {adversary.__name__}(), not the class.")
     source = adversary.derivative_source(network)
-    with timed(), open_objective(network, x, as_ids(y), basis_for(region, x), loss, source) as objective:
-        radii = radius_column(radius, objective.x)
-        if not adversary.is_self_contained:
-            return objective.moved(project(adversary.attack(objective, radii).detach(), radii))
-        with nullcontext() if objective.uses_autograd else torch.inference_mode():
-            z = adversary.attack(objective, radii)
-        return objective.moved(z)
+    y, basis = as_ids(y), basis_for(region, x)
+    with timed():
+        if swaps := basis.swaps:
+            swappable = Basis(basis.width, swaps.inputs, torch.ones_like(swaps.inputs, dtype=x.dtype))
+            with open_objective(network, x, y, swappable, loss, source) as objective:
+                x = objective.moved(adversary.swap(objective, swaps))
+        if not basis.size:
+            return x
+        with open_objective(network, x, y, basis, loss, source) as objective:
+            room = objective.room(radius_column(radius, objective.x))
+            if adversary.is_self_contained:
+                with nullcontext() if objective.uses_autograd else torch.inference_mode():
+                    z = adversary.attack(objective, room.radius)
+            else:
+                z = room.project(adversary.attack(objective, room.radius).detach().clone())
+            return room.moved(room.rounded(z))

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, ascend, better, step_along, unless_lower
+from lightning_fair.adversaries.ascent import FIRST_STEP, Directions, ascend, better, unless_lower
 from lightning_fair.adversaries.base import Adversary
 from lightning_fair.adversaries.derivatives import SOURCES, Objective
 from lightning_fair.adversaries.derivatives.sources import BFLOAT16
 from lightning_fair.errors import InputError, require_between, require_choice
-from lightning_fair.trust_region.ball import to_length
 
 
 @dataclass(frozen=True)
 class PGD(Adversary):
-    """Normalised gradient steps, each projected back into the ball.
+    """Normalised gradient steps, each projected back into the region.
 
     Args:
         steps: Gradients per run. The first step from the clean row goes straight to the boundary.
@@ -48,20 +47,21 @@ class PGD(Adversary):
         return self.derivatives
 
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        room = objective.room(radius)
         objective, widen = objective.narrowed(self.steps * (1 + self.restarts))
         if not self.adaptive and not self.restarts:
-            z = to_length(objective.gradient(), radius)
+            z = room.furthest(objective.gradient())
             for _ in range(self.steps - 1):
-                z = step_along(z, objective.gradient(z), radius * self.step_size, radius)
+                z = room.step(z, objective.gradient(z), room.stride * self.step_size)
             return widen(z)
 
         clean_value, gradient = objective.value_and_gradient()
-        best = ascend(objective, to_length(gradient, radius), radius, self.steps - 1, self.step_size)
+        best = ascend(objective, room.furthest(gradient), room, self.steps - 1, self.step_size)
         directions = Directions(objective, self.seed)
         for restart in range(self.restarts):
             # In opposite pairs, so that both sides of a ridge are tried.
             if restart % 2 == 0:
-                start = directions.draw() * radius
-            found = ascend(objective, -start if restart % 2 else start, radius, self.steps, self.step_size)
-            best, _ = better(best, found)
-        return widen(unless_lower(best, clean_value))
+                direction = directions.draw()
+            start = room.furthest(-direction if restart % 2 else direction)
+            best, _ = better(best, ascend(objective, start, room, self.steps, self.step_size))
+        return widen(unless_lower(objective, room, best, clean_value))

@@ -1,141 +1,125 @@
-"""Where a row may be moved: `delta = A z` with `||z|| <= radius`."""
+"""Where a row may be moved, as users think of it: by column name, and if they wish in the column's own units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_fair.adversaries.basis import Basis, Limits, OwnUnits, Swaps
 from lightning_fair.errors import InputError, listed, require_between
-from lightning_fair.schema import NO_GROUP, NumericColumn, Schema, normalise, value_key
+from lightning_fair.schema import NO_GROUP, CategoricalColumn, NumericColumn, Schema, index_of, value_key
 from lightning_fair.specs import Describable
 
-
-@dataclass(frozen=True)
-class Basis:
-    """The matrix `A`: scaled single inputs, then whole directions. It is never formed, to keep memory linear.
-
-    Args:
-        width: The number of inputs.
-        columns: The inputs that move by themselves, or None if all do, unscaled.
-        scales: How far each of `columns` moves per unit of `z`.
-        directions: `[m, width]`, each a further column of `A`.
-    """
-
-    width: int
-    columns: Tensor | None = None
-    scales: Tensor | None = None
-    directions: Tensor | None = None
-
-    @classmethod
-    def of(cls, scales: Tensor, directions: Tensor | None = None) -> "Basis":
-        """From one scale per input, where 0 fixes the input."""
-        if directions is not None and not directions.any():
-            directions = None
-        if directions is None and bool((scales == 1).all()):
-            return cls(len(scales))
-        columns = scales.nonzero()[:, 0]
-        if directions is None and not len(columns):
-            raise InputError(
-                "The region fixes every column, so nothing can be perturbed. Categorical columns are fixed "
-                "unless the region gives them a scale; to train without perturbation, set adversary to null."
-            )
-        return cls(len(scales), columns, scales[columns], directions)
-
-    @property
-    def size(self) -> int:
-        singles = self.width if self.columns is None else len(self.columns)
-        return singles + (0 if self.directions is None else len(self.directions))
-
-    def to(self, like: Tensor) -> "Basis":
-        if self.columns is None or self.scales is None:
-            return self
-        directions = None if self.directions is None else self.directions.to(like)
-        return Basis(self.width, self.columns.to(like.device), self.scales.to(like), directions)
-
-    def push(self, z: Tensor) -> Tensor:
-        """`A z` along the last axis."""
-        if self.columns is None or self.scales is None:
-            return z
-        singles = len(self.columns)
-        if self.directions is None:
-            delta = z.new_zeros(*z.shape[:-1], self.width)
-        else:
-            delta = z[..., singles:] @ self.directions
-        return delta.index_add_(-1, self.columns, z[..., :singles] * self.scales)
-
-    def pull(self, gradient: Tensor) -> Tensor:
-        """`A' g` along the last axis."""
-        if self.columns is None or self.scales is None:
-            return gradient
-        singles = gradient.index_select(-1, self.columns) * self.scales
-        return singles if self.directions is None else torch.cat([singles, gradient @ self.directions.T], dim=-1)
+Name = str | int
 
 
 @dataclass
 class Region(Describable):
-    """Which columns an adversary may move, and how far, in the units of the network's inputs.
+    """Which columns an adversary may move, and how far.
 
-    By default numeric columns move and categorical ones do not. Where the data has no column names, columns
-    are named by position, from 0.
+    By default numeric columns move within a ball, and stay in the range seen in training. Categorical ones do not
+    move. Where the data has no column names, columns are named by position, from 0.
+
+    >>> Region(by={"income": 2000, "age": 2}, only_up=["age"], whole=["age"], swaps=1).named_columns
+    ['income', 'age']
 
     Args:
-        scale: How far each named column moves per unit of radius, or a list with one scale per input.
+        scale: How far each named column's input moves per unit of radius, or a list with one scale per input.
         fixed: Columns that never move, not even along a learned direction.
-        default_scale: The scale of the other numeric columns: 1, or 0 once there is a sensitive subspace.
+        default_scale: The scale of the other numeric columns: 1, or 0 once there is `by` or a sensitive subspace.
         group_radius: A radius for each named group, in place of the model's.
         between: A sensitive subspace by name, such as `{relationship: [Husband, Wife]}`. Turning one value
             into another is a move of length 1.41.
         learn_sensitive: Add the directions along which the training rows' groups are best told apart.
         sensitive_scale: How far a row moves in the sensitive subspace per unit of radius.
+        by: How far each named column moves in its own units, whatever the radius. It makes the region a box.
+        box: Let every column go its whole way at once, where in a ball they share the radius.
+        bounds: `[low, high]` for named columns, in their own units, with null for an open end; or one such pair for
+            all. Other columns keep to the range seen in training, unless this is false. A row that is outside
+            already may stay where it is.
+        only_up: Columns that cannot fall.
+        only_down: Columns that cannot rise.
+        whole: Columns that move by whole numbers, or true for all that held only whole numbers in training.
+        swaps: How many categorical columns may take another value, whatever the radius.
+        swappable: The columns that `swaps` is about. By default, all that are not fixed. Where the data has no
+            column names, each is the list of its 0/1 inputs.
     """
 
-    scale: Mapping[str | int, float] | Sequence[float] | None = None
-    fixed: Sequence[str | int] = ()
+    scale: Mapping[Name, float] | Sequence[float] | None = None
+    fixed: Sequence[Name] = ()
     default_scale: float | None = None
-    group_radius: Mapping[str | int, float] | None = None
-    between: Mapping[str, Sequence[str | int]] | None = None
+    group_radius: Mapping[str | int | bool | None, float] | None = None
+    between: Mapping[str, Sequence[str | int | bool | None]] | None = None
     learn_sensitive: bool = False
     sensitive_scale: float = 1.0
+    by: Mapping[Name, float] | None = None
+    box: bool = False
+    bounds: bool | Mapping[Name, Sequence[float | None]] | Sequence[float | None] = True
+    only_up: Sequence[Name] = ()
+    only_down: Sequence[Name] = ()
+    whole: bool | Sequence[Name] = False
+    swaps: int = 0
+    swappable: Sequence[Name | Sequence[int]] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.fixed, str | int):
-            self.fixed = [self.fixed]
+        for setting in ("fixed", "only_up", "only_down", "whole", "swappable"):
+            if type(names := getattr(self, setting)) in (str, int):
+                setattr(self, setting, [names])
         if isinstance(self.scale, int | float):
             raise InputError("scale needs a value per column. For one scale for all, set default_scale.")
         for name, scale in self._named_scales().items():
             require_between(f"The scale of column {name!r}", scale, 0)
-        for name, radius in (self.group_radius or {}).items():
-            require_between(f"The radius of group {name!r}", radius, 0)
+        for name, amount in (self.by or {}).items():
+            require_between(f"The move of column {name!r}", amount, 0)
+        for group, radius in (self.group_radius or {}).items():
+            require_between(f"The radius of group {group!r}", radius, 0)
         require_between("default_scale", self.default_scale or 0, 0)
         require_between("sensitive_scale", self.sensitive_scale, 0)
+        require_between("swaps", self.swaps, 0)
+        if self.swappable and not self.swaps:
+            raise InputError("swappable names columns, but none may be swapped. Set swaps to 1 or more.")
         for name, values in (self.between or {}).items():
             if len({value_key(str(value)) for value in values}) < 2 or isinstance(values, str):
                 raise InputError(f"between needs a list of two or more values of {name!r}, not {values!r}.")
+        for name, pair in self._named_bounds().items():
+            _ends(pair, f"The bounds of column {name!r}")
+        self._shared_bounds()
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column that the region names, once each."""
+        scaled = self.scale if isinstance(self.scale, Mapping) else ()
+        swappable = [name for name in self.swappable if isinstance(name, Name)]
+        names = [*scaled, *self.fixed, *(self.between or ()), *self._limited_names(), *swappable]
+        return list(dict.fromkeys(map(str, names)))
 
     def basis(self, width: int, schema: Schema | None = None, learned: Tensor | None = None) -> Basis:
         """Resolve the names. `learned` is what `learn_directions` gave, if `learn_sensitive` is set."""
         if self.learn_sensitive and learned is None:
             raise InputError("learn_sensitive needs training rows: call learn_directions, or fit a RobustModule.")
-        has_subspace = bool(self.between) or self.learn_sensitive
-        default = float(not has_subspace) if self.default_scale is None else self.default_scale
-        scales = torch.full([width], 0.0 if schema else default, dtype=torch.float64)
-        for column in schema.features if schema else ():
-            if schema and isinstance(column, NumericColumn):
-                # Only the value itself, not the input after it that marks a missing one.
-                scales[schema.span(column.name).start] = default
-        if self.scale is None or isinstance(self.scale, Mapping):
-            for name, scale in self._named_scales().items():
-                scales[_movable_span(name, width, schema)] = scale
-        elif len(self.scale) == width:
-            scales = torch.tensor(list(self.scale), dtype=torch.float64)
-        else:
-            raise InputError(f"The region has {len(self.scale)} scales for {width} inputs.")
-        free = self._free_inputs(width, schema)
-        directions = self._named_directions(width, schema) + ([] if learned is None else list(learned.double()))
-        subspace = _orthonormal(torch.stack(directions) * free) * free if directions else None
-        return Basis.of(scales * free, None if subspace is None else subspace * self.sensitive_scale)
+        inputs = _Inputs(width, schema)
+        free = self._free_inputs(inputs)
+        directions = self._named_directions(inputs) + ([] if learned is None else list(learned.double()))
+        subspace = None
+        if directions:
+            shared = self._free_inputs(inputs, in_subspace=True)
+            subspace = _orthonormal(torch.stack(directions) * shared) * shared * self.sensitive_scale
+        basis = self._limited(Basis.of(self._scales(inputs) * free, subspace), inputs)
+        basis = replace(basis, swaps=self._swaps(inputs, basis, free))
+        is_pinned = basis.limits is not None and bool(
+            (basis.limits.low == math.inf).logical_and_(basis.limits.high == -math.inf).all()
+        )
+        if basis.swaps is None and basis.directions is None and (is_pinned or not basis.size):
+            raise InputError(
+                "The region fixes every column, so nothing can be perturbed. Categorical columns are fixed unless "
+                "the region sets swaps; to train without perturbation, set adversary to null."
+            )
+        return basis
 
     def learn_directions(self, x: Tensor, group: Tensor, schema: Schema | None = None) -> Tensor:
         """Fit a logistic regression of the group on training rows, and return its `[m, width]` weights."""
@@ -145,59 +129,184 @@ class Region(Describable):
         if len(group[known].unique()) < 2:
             raise InputError("learn_sensitive needs training rows from at least two groups.")
         rows = x[known].flatten(1).cpu().double()
-        rows = rows * self._free_inputs(rows.shape[1], schema)
+        rows = rows * self._free_inputs(_Inputs(rows.shape[1], schema), in_subspace=True)
         # A firm penalty spreads the direction over all the proxies, not just the sharpest.
         fit = LogisticRegression(C=100 / len(rows), max_iter=500).fit(rows.numpy(), group[known].cpu().numpy())
         return torch.from_numpy(np.ascontiguousarray(fit.coef_))
 
     def radii(self, radius: float, group_names: Sequence[str]) -> Tensor:
         """One radius per group id. The last, which id -1 selects, is for rows with no group."""
-        ids = {normalise(name): index for index, name in enumerate(group_names)}
         radii = torch.full([len(group_names) + 1], radius, dtype=torch.float64)
         for name, own_radius in (self.group_radius or {}).items():
-            if normalise(str(name)) not in ids:
+            if (index := index_of(name, group_names)) is None:
                 raise InputError(f"The region names an unknown group {name!r}. Groups: {listed(group_names)}.")
-            radii[ids[normalise(str(name))]] = own_radius
+            radii[index] = own_radius
         return radii
 
-    def _named_scales(self) -> Mapping[str | int, float]:
+    def _named_scales(self) -> Mapping[Name, float]:
         if isinstance(self.scale, Mapping):
             return self.scale
         return {} if self.scale is None else dict(enumerate(self.scale))
 
-    def _free_inputs(self, width: int, schema: Schema | None) -> Tensor:
-        free = torch.ones(width, dtype=torch.float64)
+    def _named_bounds(self) -> Mapping[Name, Sequence[float | None]]:
+        return self.bounds if isinstance(self.bounds, Mapping) else {}
+
+    def _shared_bounds(self) -> tuple[float, float] | None:
+        return None if isinstance(self.bounds, bool | Mapping) else _ends(self.bounds, "The bounds")
+
+    def _limited_names(self) -> list[Name]:
+        whole = () if isinstance(self.whole, bool) else self.whole
+        return [*(self.by or ()), *self._named_bounds(), *self.only_up, *self.only_down, *whole]
+
+    def _whole_inputs(self, inputs: "_Inputs") -> list[int]:
+        if not isinstance(self.whole, bool):
+            return inputs.numbers(self.whole)
+        return [place for place, column in inputs.numeric.items() if self.whole and (column.whole or not inputs.schema)]
+
+    def _free_inputs(self, inputs: "_Inputs", in_subspace: bool = False) -> Tensor:
+        free = torch.ones(inputs.width, dtype=torch.float64)
         for name in self.fixed:
-            free[_span(name, width, schema)] = 0
+            free[inputs.span(name)] = 0
+        if in_subspace:
+            # A direction moves many columns at once, and could not stop at the limit of one.
+            limited = inputs.numeric if self._shared_bounds() else inputs.numbers(self._limited_names())
+            free[[*limited, *self._whole_inputs(inputs)]] = 0
         return free
 
-    def _named_directions(self, width: int, schema: Schema | None) -> list[Tensor]:
+    def _scales(self, inputs: "_Inputs") -> Tensor:
+        scales = torch.zeros(inputs.width, dtype=torch.float64)
+        is_listed = bool(self.between or self.learn_sensitive or self.by)
+        scales[list(inputs.numeric)] = float(not is_listed) if self.default_scale is None else self.default_scale
+        if not inputs.schema:
+            scales[[place for column in self._swappable(inputs) for place in column]] = 0
+        if self.scale is None or isinstance(self.scale, Mapping):
+            for name, scale in self._named_scales().items():
+                span = inputs.span(name)
+                # Only a number itself, not the input after it that marks a missing one.
+                scales[span.start if span.start in inputs.numeric else span] = scale
+        elif len(self.scale) == inputs.width:
+            scales = torch.tensor(list(self.scale), dtype=torch.float64)
+        else:
+            raise InputError(f"The region has {len(self.scale)} scales for {inputs.width} inputs.")
+        for place, amount in zip(inputs.numbers(self.by or ()), (self.by or {}).values(), strict=True):
+            scales[place] = float(amount > 0)
+        return scales
+
+    def _limited(self, basis: Basis, inputs: "_Inputs") -> Basis:
+        columns = torch.arange(inputs.width) if basis.columns is None else basis.columns
+        limits = Limits(*self._bounds(basis, inputs)[:, columns])
+        amounts = dict(zip(inputs.numbers(self.by or ()), (self.by or {}).values(), strict=True))
+        whole = set(self._whole_inputs(inputs))
+        own_units = tuple(
+            OwnUnits(index, inputs.numeric[place], amounts.get(place), place in whole)
+            for index, place in enumerate(columns.tolist())
+            if place in amounts or place in whole
+        )
+        is_bounded = bool((limits.low > -math.inf).any() or (limits.high < math.inf).any())
+        if not (is_bounded or own_units or self.box):
+            return basis
+        scales = torch.ones(inputs.width, dtype=torch.float64) if basis.scales is None else basis.scales
+        is_box = self.box or bool(self.by)
+        return Basis(inputs.width, columns, scales, basis.directions, is_box, limits if is_bounded else None, own_units)
+
+    def _bounds(self, basis: Basis, inputs: "_Inputs") -> Tensor:
+        """The least and greatest value of every input, `[2, width]`."""
+        bounds = np.tile([[-math.inf], [math.inf]], inputs.width)
+        named = dict(zip(inputs.numbers(self._named_bounds()), self._named_bounds().values(), strict=True))
+        in_subspace = [] if basis.directions is None else basis.directions.any(0).nonzero()[:, 0].tolist()
+        shared = self._shared_bounds()
+        for place, column in inputs.numeric.items():
+            seen = column.seen if self.bounds is not False and place not in in_subspace else ()
+            if ends := _ends(named[place], "") if place in named else shared or seen:
+                bounds[:, place] = column.to_inputs(np.array(ends))
+        # A row below its lower bound may stay where it is, but goes no lower.
+        bounds[0, inputs.numbers(self.only_up)] = math.inf
+        bounds[1, inputs.numbers(self.only_down)] = -math.inf
+        return torch.from_numpy(bounds)
+
+    def _swappable(self, inputs: "_Inputs") -> list[dict[int, bool]]:
+        if self.swaps and not self.swappable and not inputs.schema:
+            raise InputError("This data has no column names, so swaps needs swappable: the inputs of each column.")
+        features = inputs.schema.features if inputs.schema and self.swaps else ()
+        names = self.swappable or [column.name for column in features if isinstance(column, CategoricalColumn)]
+        return [inputs.categories(name) for name in names]
+
+    def _swaps(self, inputs: "_Inputs", basis: Basis, free: Tensor) -> Swaps | None:
+        if not self.swaps:
+            return None
+        # A column that a scale or a subspace blends has no one value to give up.
+        is_blended = basis.push(torch.ones(basis.size, dtype=torch.float64)) != 0
+        if basis.directions is not None:
+            is_blended |= basis.directions.any(0)
+        columns = {min(column): column for column in self._swappable(inputs) if free[list(column)].all()}
+        whole_columns = [column for column in columns.values() if not is_blended[list(column)].any()]
+        if self.swappable and len(whole_columns) < len(columns):
+            raise InputError("A column in swappable also has a scale or is in the sensitive subspace. Choose one.")
+        if not whole_columns:
+            raise InputError(
+                "The region sets swaps, but no categorical column is free to be swapped: there is none, or each is "
+                "fixed, scaled or in the sensitive subspace."
+            )
+        return Swaps.among(self.swaps, whole_columns)
+
+    def _named_directions(self, inputs: "_Inputs") -> list[Tensor]:
         directions = []
         for name, values in (self.between or {}).items():
-            if schema is None:
+            if inputs.schema is None:
                 raise InputError(f"The region names an unknown column {name!r}: this data has no column names.")
-            first, *others = (schema.position(name, str(value)) for value in values)
+            first, *others = (inputs.schema.position(name, str(value)) for value in values)
             for other in others:
-                direction = torch.zeros(width, dtype=torch.float64)
+                direction = torch.zeros(inputs.width, dtype=torch.float64)
                 direction[first], direction[other] = 1, -1
                 directions.append(direction)
         return directions
 
 
-def _span(name: str | int, width: int, schema: Schema | None) -> slice:
-    if schema is not None:
-        return schema.span(str(name))
-    if not str(name).isdecimal() or int(name) >= width:
-        raise InputError(
-            f"The region names an unknown column {name!r}. This data has no column names: use 0 to {width - 1}."
-        )
-    return slice(int(name), int(name) + 1)
+class _Inputs:
+    """Finds columns among the inputs. With no schema, every input is a numeric column, named by its position."""
+
+    def __init__(self, width: int, schema: Schema | None) -> None:
+        self.width, self.schema = width, schema
+        features = schema.features if schema else [NumericColumn("")] * width
+        starts = accumulate((column.width for column in features), initial=0)
+        self._columns = dict(zip(starts, features, strict=False))
+        self.numeric = {start: column for start, column in self._columns.items() if isinstance(column, NumericColumn)}
+
+    def span(self, name: Name) -> slice:
+        if self.schema is not None:
+            return self.schema.span(str(name))
+        if not str(name).isdecimal() or int(name) >= self.width:
+            raise InputError(
+                f"The region names an unknown column {name!r}. This data has no column names: "
+                f"use 0 to {self.width - 1}."
+            )
+        return slice(int(name), int(name) + 1)
+
+    def numbers(self, names: Iterable[Name]) -> list[int]:
+        places = []
+        for name in names:
+            places.append(self.span(name).start)
+            if places[-1] not in self.numeric:
+                raise InputError(f"Column {name!r} is categorical, so it has no amounts or bounds. Use swaps for it.")
+        return places
+
+    def categories(self, name: Name | Sequence[int]) -> dict[int, bool]:
+        """A categorical column's inputs, with whether each stands for a value and not for "missing"."""
+        if not isinstance(name, Name):
+            return {self.span(place).start: True for place in name}
+        start = self.span(name).start
+        if not isinstance(column := self._columns[start], CategoricalColumn):
+            raise InputError(f"Column {name!r} is numeric, so it has no categories to swap.")
+        return {start + offset: offset < len(column.categories) for offset in range(column.width)}
 
 
-def _movable_span(name: str | int, width: int, schema: Schema | None) -> slice:
-    span = _span(name, width, schema)
-    numeric = [column.name for column in schema.features if isinstance(column, NumericColumn)] if schema else []
-    return slice(span.start, span.start + 1) if normalise(str(name)) in map(normalise, numeric) else span
+def _ends(pair: Sequence[float | None], what: str) -> tuple[float, float]:
+    if not isinstance(pair, Sequence) or len(pair) != 2 or not all(isinstance(end, Real | None) for end in pair):
+        raise InputError(f"{what} must be [low, high], with null for an open end, not {pair!r}.")
+    low, high = (open_end if end is None else end for end, open_end in zip(pair, (-math.inf, math.inf), strict=True))
+    if not low <= high:
+        raise InputError(f"{what} are the wrong way round: {low} is not below {high}. Write [low, high].")
+    return low, high
 
 
 def _orthonormal(directions: Tensor) -> Tensor:

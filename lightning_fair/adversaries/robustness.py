@@ -1,34 +1,23 @@
-"""Whether a decision holds everywhere in the region: exact for affine models, else under several attacks."""
+"""Whether a decision holds everywhere in the region: from below by proof, and from above by attack."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.adversaries.base import Adversary, basis_for, perturb
+from lightning_fair.adversaries.base import Adversary, outside_graphs
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.black_box import BlackBox
-from lightning_fair.adversaries.derivatives import open_objective
-from lightning_fair.adversaries.derivatives.autodiff import NoGradientError
-from lightning_fair.adversaries.derivatives.layers import Layer, dense_layers
+from lightning_fair.adversaries.certificates.proof import NoCertificateError, prove
+from lightning_fair.adversaries.derivatives.layers import Layer, chain_of, with_one_logit
 from lightning_fair.adversaries.derivatives.sources import uncompiled
 from lightning_fair.adversaries.pgd import PGD
-from lightning_fair.adversaries.regions import Basis, Region
+from lightning_fair.adversaries.regions import Region
+from lightning_fair.adversaries.room import Room
+from lightning_fair.adversaries.trial import Trial, open_trial
 from lightning_fair.adversaries.trs import TRS
-from lightning_fair.batch import as_ids
-from lightning_fair.errors import InputError
-from lightning_fair.networks.logits import (
-    RowLoss,
-    class_count,
-    logits_of,
-    one_logit,
-    predicted_class,
-    require_labels,
-    rival_logits,
-)
-from lightning_fair.networks.stack import Stack
-from lightning_fair.trust_region.ball import radius_column
+from lightning_fair.networks.logits import predicted_class, rival_logits
 
 # Seeded, so that the figure is the same on every run and for every batching. The last needs no gradients, and so
 # still bites on a network whose gradients mislead.
@@ -37,12 +26,39 @@ ATTACKS = (TRS(refine_steps=8), PGD(steps=10, restarts=4, seed=0), BlackBox(quer
 TARGETED_RIVALS = 3
 
 
-def is_exact_for(network: nn.Module) -> bool:
-    """Whether the network is affine, so that `withstands_attack` is a proof and not an upper bound."""
-    return _affine_layer(uncompiled(network)) is not None
+class Bracket(NamedTuple):
+    """`[B]` booleans. The rows that are truly robust include all of `proven`, and are among `withstood`."""
+
+    proven: Tensor | None
+    withstood: Tensor
+    #: Why `proven` is None.
+    reason: str | None = None
 
 
-@torch.compiler.disable
+@outside_graphs
+def bracket(
+    network: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    radius: Tensor | float,
+    region: Region | Basis | None = None,
+    threshold: Tensor | float = 0.0,
+) -> Bracket:
+    """What `certify` and `withstands_attack` give, for less than either: a proven row needs no attack.
+
+    >>> network = nn.Sequential(nn.Linear(2, 4), nn.Mish(), nn.Linear(4, 1))
+    >>> bracket(network, torch.zeros(3, 2), torch.ones(3), 0.1).reason
+    'No proof: Mish() is not a layer whose function is known here.'
+    """
+    with open_trial(network, x, y, radius, region, threshold) as trial:
+        try:
+            proven, is_open = prove(trial)
+        except NoCertificateError as error:
+            return Bracket(None, _withstanding(trial), str(error))
+        return Bracket(proven, proven | _withstanding(trial, is_open))
+
+
+@outside_graphs
 def withstands_attack(
     network: nn.Module,
     x: Tensor,
@@ -55,36 +71,17 @@ def withstands_attack(
 
     With two classes, class 1 is chosen where the logit exceeds `threshold`: one value, or one per row.
     """
-    with open_objective(network, x.detach(), as_ids(y), basis_for(region, x), source="autodiff") as objective:
-        network, x, y, basis = objective.network, objective.x, objective.y, objective.basis
-        if isinstance(network, Stack):
-            # Dropping the rows that have fallen would hand the rest to the wrong members.
-            raise InputError("Robust accuracy is for one network. Judge the members of a Stack one by one.")
-        radii = radius_column(radius, x)
-        # A threshold rounded to bfloat16 would not be the one that decisions are made with.
-        precise = torch.promote_types(x.dtype, torch.float32)
-        thresholds = torch.as_tensor(threshold, dtype=precise, device=x.device).expand(len(x))
+    with open_trial(network, x, y, radius, region, threshold) as trial:
+        return _withstanding(trial)
 
-        def decided(rows: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
-            logits = one_logit(logits_of(network, rows).to(precise))
-            return logits - thresholds[which] if logits.ndim == 1 else logits
 
-        # A copy, so that a network may change its input in place.
-        logits = decided(x.clone())
-        require_labels(y, len(x), class_count(logits))
-        holds = predicted_class(logits) == y
-        if x.ndim == 2 and (layer := _affine_layer(network)):
-            return holds & _affine_holds(layer, logits, y, radii, basis)
-        for adversary, targets in _attacks(logits, y):
-            # One failure is enough, so each attack takes on only the rows still standing.
-            standing = (holds & (radii[:, 0] > 0)).nonzero()[:, 0]
-            if not len(standing):
-                break
-            loss: RowLoss | None = None if targets is None else partial(_lead_of, targets[standing])
-            with suppress(NoGradientError):
-                moved = perturb(network, x[standing], y[standing], adversary, radii[standing], basis, loss)
-                holds[standing] = predicted_class(decided(moved, standing)) == y[standing]
-        return holds
+def is_exact_for(network: nn.Module, basis: Basis | None = None) -> bool:
+    """Whether the network is affine, so that `withstands_attack` is a proof and not an upper bound.
+
+    Whole numbers in a ball are a knapsack problem, which is not solved exactly.
+    """
+    is_knapsack = basis is not None and not basis.is_box and bool(basis.own_units)
+    return not is_knapsack and _affine_layer(uncompiled(network)) is not None
 
 
 def radius_ceiling(x: Tensor, y: Tensor, weights: Tensor) -> float:
@@ -93,28 +90,47 @@ def radius_ceiling(x: Tensor, y: Tensor, weights: Tensor) -> float:
     return float((means[1] - means[0]).norm()) / 2
 
 
+def _withstanding(trial: Trial, standing: Tensor | None = None) -> Tensor:
+    if standing is None:
+        standing = trial.surviving(torch.ones_like(trial.y, dtype=torch.bool), None)
+    if not standing.any():
+        return standing
+    if trial.x.ndim == 2 and is_exact_for(trial.network, trial.basis) and (layer := _affine_layer(trial.network)):
+        return standing & _affine_holds(layer, trial)
+    # One failure is enough, so each attack takes on only the rows still standing.
+    for adversary, targets in _attacks(trial, standing):
+        standing = trial.surviving(standing, adversary, targets)
+    return standing
+
+
 def _affine_layer(network: nn.Module) -> Layer | None:
-    layers = dense_layers(network)
-    return layers[0] if layers and len(layers) == 1 else None
+    chain = chain_of(network)
+    return with_one_logit(chain.layers)[0] if chain and len(chain.layers) == 1 else None
 
 
-def _affine_holds(layer: Layer, logits: Tensor, y: Tensor, radii: Tensor, basis: Basis) -> Tensor:
-    normals = basis.pull(layer.weight.T).to(logits.dtype)
+def _affine_holds(layer: Layer, trial: Trial) -> Tensor:
+    logits, y = trial.logits(trial.x.clone()), trial.y
+    x, normals = trial.x.to(logits.dtype), layer.weight.T.to(logits.dtype)
+    room = Room.around(x, trial.basis.to(x), trial.radii.to(x))
+
+    def rise(slope: Tensor) -> Tensor:
+        in_z = room.basis.pull(slope)
+        gain = (in_z * room.furthest(in_z, room.basis.size)).sum(1)
+        swaps = room.basis.swaps
+        return gain if swaps is None else gain + swaps.most_gain(slope[:, swaps.inputs], x[:, swaps.inputs])
+
     if logits.ndim == 1:
-        normal = normals[0] if len(normals) == 1 else normals[1] - normals[0]
-        return predicted_class(logits + (1 - 2 * y) * radii[:, 0] * normal.norm()) == y
-    reach = torch.cdist(normals, normals, compute_mode="donot_use_mm_for_euclid_dist")
-    return predicted_class(logits + radii * reach[y]) == y
+        sign = 1 - 2 * y
+        return predicted_class(logits + sign * rise(sign[:, None] * normals)) == y
+    return predicted_class(logits + torch.stack([rise(normal - normals[y]) for normal in normals], 1)) == y
 
 
-def _attacks(logits: Tensor, y: Tensor) -> Iterator[tuple[Adversary, Tensor | None]]:
+def _attacks(trial: Trial, standing: Tensor) -> Iterator[tuple[Adversary, Tensor | None]]:
     """Each attack, with the class that it aims each row at, if any."""
     for adversary in ATTACKS:
         yield adversary, None
+    logits = trial.logits(trial.x[standing], standing)
     if logits.ndim == 2:
-        for targets in rival_logits(logits, y).topk(min(TARGETED_RIVALS, logits.shape[1] - 1)).indices.T:
-            yield PGD(), targets
-
-
-def _lead_of(targets: Tensor, logits: Tensor, y: Tensor) -> Tensor:
-    return rival_logits(logits, y).gather(1, targets[:, None])[:, 0]
+        rivals = rival_logits(logits, trial.y[standing]).topk(min(TARGETED_RIVALS, logits.shape[1] - 1)).indices
+        for targets in rivals.T:
+            yield PGD(), trial.y.masked_scatter(standing, targets)

@@ -10,7 +10,6 @@ from lightning_fair.adversaries.base import Adversary
 from lightning_fair.adversaries.derivatives import SOURCES, Objective
 from lightning_fair.adversaries.derivatives.hessquik import hessian_work, hessquik_is_right
 from lightning_fair.errors import InputError, require_between, require_choice
-from lightning_fair.trust_region.ball import to_length
 from lightning_fair.trust_region.exact import solve_in_eigenbasis
 from lightning_fair.trust_region.lanczos import solve_lanczos
 
@@ -58,8 +57,9 @@ class TRS(Adversary):
         return has_hidden_layer and hessian_work(network) <= DENSE_WORK_LIMIT and hessquik_is_right(network)
 
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
+        room = objective.room(radius)
         if objective.is_linear and self.route in ("auto", "closed_form"):
-            return to_length(objective.gradient(), radius)
+            return room.furthest(objective.gradient())
         if self.route == "closed_form":
             raise InputError("route='closed_form' needs an affine network, two classes and the default loss.")
 
@@ -69,11 +69,12 @@ class TRS(Adversary):
             clean_value, gradient, hessian = objective.dense()
             # The solver minimises, so it gets the negated model.
             z = solve_in_eigenbasis(-gradient.nan_to_num(0, 0, 0), -hessian.nan_to_num(0, 0, 0), radius).step
+            z = room.fitted(z)
         else:
             clean_value, gradient, product = objective.expand()
             if product is None:
                 # A model with no curvature needed no products, so their time goes to more steps.
-                z, steps = to_length(gradient, radius), steps and steps + 2 * self.lanczos_steps
+                z, steps = room.furthest(gradient), steps and steps + 2 * self.lanczos_steps
             else:
-                z = solve_lanczos(gradient, product, radius, self.lanczos_steps, maximise=True)
-        return widen(unless_lower(ascend(objective, z, radius, steps), clean_value))
+                z = room.fitted(solve_lanczos(gradient, product, radius, self.lanczos_steps, maximise=True))
+        return widen(unless_lower(objective, room, ascend(objective, z, room, steps), clean_value))

@@ -23,8 +23,23 @@ def to_length(rows: Tensor, length: Tensor | float) -> Tensor:
     return rows * (length / lengths(rows))
 
 
-def project(rows: Tensor, radius: Tensor) -> Tensor:
-    return project_in_place(rows.clone(), radius)
+def to_length_within(
+    rows: Tensor, length: Tensor, low: Tensor, high: Tensor, rounds: int, most_gain: float | None = None
+) -> Tensor:
+    """`clamp(gain * rows, low, high)`, with the gain that brings it to the length, as far as `low <= 0 <= high` let it.
+
+    The squared length is concave and piecewise linear in the squared gain. So Newton's method from 0 never
+    overshoots, and passes at least one kink in each round.
+    """
+    sizes, signs = rows.abs(), rows.sign()
+    caps = torch.maximum(signs * low, signs * high)
+    gain = length / lengths(sizes * caps.sign())
+    for remaining in reversed(range(rounds)):
+        reached = torch.minimum(sizes * (gain if most_gain is None else gain.clamp_max(most_gain)), caps)
+        if remaining:
+            spare = (length.square() - lengths(reached).square_()).clamp_min_(0).sqrt_()
+            gain = torch.hypot(gain, spare / lengths((caps - reached).sign_().mul_(sizes)))
+    return reached.mul_(signs)
 
 
 def project_in_place(rows: Tensor, radius: Tensor) -> Tensor:

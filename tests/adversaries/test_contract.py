@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_fair.adversaries import PGD, TRS, BlackBox, RandomDirection, perturb, withstands_attack
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives import SOURCES
-from lightning_fair.adversaries.regions import Basis
 from lightning_fair.errors import InputError
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy
@@ -146,7 +146,7 @@ def compiled(network):
 ANY_NETWORK = zoo.NETWORKS | {
     "transformer": zoo.transformer,
     "scripted": scripted,
-    "compiled": lambda n: compiled(zoo.OTHERS["layer_norm"](n)),
+    "compiled": lambda n: compiled(zoo.OTHERS["layer_norm_before_mish"](n)),
     "compiled_stack": lambda n: compiled(zoo.plain(n)),
     "compiled_part": lambda n: zoo.plain(n, compiled(nn.Sequential(nn.Linear(6, 6), nn.GELU()))),
     "compiled_in_place": lambda n: zoo.changed(zoo.plain(n, nn.GELU()), lambda net: net.compile(backend="aot_eager")),
@@ -181,7 +181,7 @@ def test_inputs_of_any_shape(shape):
 
 
 @pytest.mark.parametrize("adversary", ADVERSARIES)
-@pytest.mark.parametrize("name", ["affine", "mlp_softplus", "layer_norm"])
+@pytest.mark.parametrize("name", ["affine", "mlp_softplus", "layer_norm", "layer_norm_before_mish"])
 def test_other_precisions(name, adversary):
     adversary, region = ADVERSARIES[adversary], REGIONS["subspace"]
     network, (x, y) = zoo.NETWORKS[name](3), zoo.rows(6, 3)
@@ -206,7 +206,7 @@ def test_a_row_is_moved_alike_alone_and_beside_a_nan_row(name):
 
 
 def test_inside_a_compiled_step():
-    network, (x, y) = zoo.OTHERS["layer_norm"](1), zoo.rows(6)
+    network, (x, y) = zoo.OTHERS["layer_norm_before_mish"](1), zoo.rows(6)
 
     def step(x):
         return network(perturb(network, x * 2, y, TRS(), 0.2))
@@ -252,7 +252,7 @@ class HostReads(TorchDispatchMode):
         return operation(*arguments, **settings or {})
 
 
-@pytest.mark.parametrize("name", ["affine", "Tanh", "layer_norm"])
+@pytest.mark.parametrize("name", ["affine", "Tanh", "layer_norm", "layer_norm_before_mish"])
 def test_no_value_is_read_on_the_host_off_the_dense_route(name):
     # Meta tensors have no values, so any read would raise.
     network = zoo.NETWORKS[name](3).to("meta")

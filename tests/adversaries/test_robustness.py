@@ -80,7 +80,11 @@ def test_bfloat16_weights(outputs):
 def test_only_affine_networks_are_called_exact():
     exact = {name for name, make in zoo.NETWORKS.items() if is_exact_for(make(1))}
     one_layer = {"affine", "linear_without_bias"}
-    assert exact == one_layer | {"two_linear_layers", "hessquik_default_activations", "batch_norm_and_affine"}
+    assert exact == one_layer | {
+        "two_linear_layers",
+        "hessquik_default_activations",
+        "batch_norm_and_affine",
+    }
     assert is_exact_for(torch.compile(nn.Linear(4, 1), backend="aot_eager"))
 
 

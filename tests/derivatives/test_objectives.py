@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch import nn
 
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives import SOURCES, open_objective
 from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
 from lightning_fair.adversaries.derivatives.chain_variants import EmbeddedChainObjective
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective
-from lightning_fair.adversaries.regions import Basis
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy
 from lightning_fair.networks.stack import Stack
@@ -76,7 +76,9 @@ def check(network, outputs, region="both", count=4, loss=None):
 @pytest.mark.parametrize("name", zoo.NETWORKS)
 def test_derivatives_of_any_network(name, outputs):
     kinds = check(zoo.NETWORKS[name](outputs), outputs)
-    written_out = dict.fromkeys(zoo.STACKS, ChainObjective) | {"embedded": EmbeddedChainObjective}
+    written_out = dict.fromkeys(
+        [*zoo.STACKS, "resnet", "fully_connected", "nested", "residual_last"], ChainObjective
+    ) | {"embedded": EmbeddedChainObjective}
     assert kinds["auto"] is written_out.get(name, AutodiffObjective)
     if name == "quadratic_last" and outputs > 1:
         assert kinds["hessquik"] is AutodiffObjective

@@ -113,8 +113,11 @@ def quadratic_last(outputs):
 
 
 def batch_norm(width, **settings):
+    return unlike_new(nn.BatchNorm1d(width, **settings))
+
+
+def unlike_new(norm):
     """With the statistics and weights of one that has trained, since a new one does nothing."""
-    norm = nn.BatchNorm1d(width, **settings)
     for values in norm.state_dict().values():
         if values.is_floating_point():
             values.uniform_(0.5, 2)
@@ -144,6 +147,12 @@ STACKS = {
     "tanh_then_relu": lambda n: plain(n, nn.Tanh(), nn.Sequential(nn.Linear(6, 6), nn.ReLU())),
     "one_hidden_unit": lambda n: plain(n, width=1),
     "frozen_layer": lambda n: changed(plain(n), lambda network: network[0].requires_grad_(False)),
+    "batch_norm_between_activations": lambda n: plain(n, nn.Tanh(), batch_norm(6), nn.Tanh()),
+    "two_activations": lambda n: plain(n, nn.Tanh(), nn.Sigmoid()),
+    "activation_last": lambda n: plain(n).append(nn.Tanh()),
+    "changes_its_input": lambda n: nn.Sequential(nn.LeakyReLU(0.5, inplace=True), plain(n)),
+    "layer_norm": lambda n: plain(n, unlike_new(nn.LayerNorm(6)), nn.SiLU()),
+    "layer_norm_after_tanh": lambda n: plain(n, nn.Tanh(), unlike_new(nn.LayerNorm(6, bias=False))),
     "shared_layer": shared_layer,
     "tied_weights": tied_weights,
     "hessquik_shared_activation": shared_activation,
@@ -175,10 +184,6 @@ LOOKALIKES = {
     "softplus_beta": lambda n: plain(n, nn.Softplus(beta=3)),
     "elu_alpha": lambda n: plain(n, nn.ELU(0.5)),
     "gelu_by_tanh": lambda n: plain(n, nn.GELU("tanh")),
-    "batch_norm_between_activations": lambda n: plain(n, nn.Tanh(), batch_norm(6), nn.Tanh()),
-    "two_activations": lambda n: plain(n, nn.Tanh(), nn.Sigmoid()),
-    "activation_last": lambda n: plain(n).append(nn.Tanh()),
-    "changes_its_input": lambda n: nn.Sequential(nn.LeakyReLU(0.5, inplace=True), plain(n)),
     "hessquik_hook": lambda n: changed(quik(n), hook_on(0)),
     "hessquik_subclass_inside": lambda n: NN(layer(4, 4, act.tanhActivation), BentNN(*quik(n))),
     "hessquik_activation_subclass": lambda n: quik(n, BentTanh),
@@ -186,7 +191,8 @@ LOOKALIKES = {
 OTHERS = {
     "embedded": lambda n: EmbeddedMLP(hidden=(6,), dropout=0.2).build(4, n),
     "batch_norm_before_mish": lambda n: plain(n, batch_norm(6), nn.Mish(), nn.Dropout()),
-    "layer_norm": lambda n: plain(n, nn.LayerNorm(6), nn.SiLU()),
+    "layer_norm_before_mish": lambda n: plain(n, nn.LayerNorm(6), nn.Mish()),
+    "changes_its_input_then_mish": lambda n: nn.Sequential(nn.LeakyReLU(0.5, inplace=True), plain(n, nn.Mish())),
     "squeezed": lambda n: plain(n).append(Apply(torch.squeeze)),
     "gru": Recurrent,
 }

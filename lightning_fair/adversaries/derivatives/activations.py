@@ -1,8 +1,10 @@
 """The activations whose first and second derivatives are written out."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from hessQuik import activations
@@ -12,16 +14,105 @@ from torch.nn import functional
 aten = torch.ops.aten
 
 
-class Activation(NamedTuple):
-    """A function `f`. Its derivatives take what the forward pass kept: the output, or if it must be, the input."""
+#: Maps a tangent at an activation's input to the change that it makes in the slope there.
+Bend = Callable[[Tensor], Tensor]
+
+
+class Activation(ABC):
+    """A function `f` between two dense layers, whose Jacobian is symmetric."""
+
+    @abstractmethod
+    def run(self, x: Tensor) -> tuple[Tensor, Any]:
+        """The output, and what the derivatives need kept. It may overwrite `x`."""
+
+    @abstractmethod
+    def times_slope(self, v: Tensor, kept: Any) -> Tensor:
+        """`v f'`"""
+
+    @abstractmethod
+    def bend(self, v: Tensor, kept: Any) -> Bend | None:
+        """The derivative of `v f'`, or None if `f` is piecewise linear."""
+
+
+@dataclass(frozen=True)
+class Elementwise(Activation):
+    """Its derivatives take the output, or if it must be, the input."""
 
     #: May overwrite its input, unless that is kept.
     apply: Callable[[Tensor], Tensor]
     #: `(v, kept) -> v f'`
-    times_slope: Callable[[Tensor, Tensor], Tensor]
-    #: `(v, kept) -> v f''`, or None if `f` is piecewise linear
-    times_curve: Callable[[Tensor, Tensor], Tensor] | None = None
+    slope: Callable[[Tensor, Tensor], Tensor]
+    #: `(v, kept) -> v f''`, or None if `f` is linear on each side of 0
+    curve: Callable[[Tensor, Tensor], Tensor] | None = None
     keeps_input: bool = False
+
+    def run(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.apply(x)
+        return output, x if self.keeps_input else output
+
+    def times_slope(self, v: Tensor, kept: Tensor) -> Tensor:
+        return self.slope(v, kept)
+
+    def bend(self, v: Tensor, kept: Tensor) -> Bend | None:
+        return self.curve(v, kept).mul if self.curve else None
+
+
+@dataclass(frozen=True)
+class Normalise(Activation):
+    """LayerNorm's division by the root mean square, on rows that the layer before has centred."""
+
+    eps: float
+
+    def run(self, x: Tensor) -> tuple[Tensor, Any]:
+        output, mean, gain = torch.native_layer_norm(x, x.shape[-1:], None, None, self.eps)
+        return output, (x, output, mean, gain)
+
+    def times_slope(self, v: Tensor, kept: Any) -> Tensor:
+        x, _, mean, gain = kept
+        wanted = [True, False, False]
+        return aten.native_layer_norm_backward.default(v, x, x.shape[-1:], mean, gain, None, None, wanted)[0]
+
+    def bend(self, v: Tensor, kept: Any) -> Bend:
+        _, output, _, gain = kept
+        v_along = (v * output).mean(-1, keepdim=True)
+
+        def change(tangent: Tensor) -> Tensor:
+            along = (tangent * output).mean(-1, keepdim=True)
+            radial = (tangent * v).mean(-1, keepdim=True).addcmul_(along, v_along, value=-3)
+            return (output * radial).addcmul_(v, along).addcmul_(tangent, v_along).mul_(-gain.square())
+
+        return change
+
+
+@dataclass(frozen=True)
+class Beside(Activation):
+    """One function on the units before `split`, and another on the rest."""
+
+    left: Activation
+    right: Activation
+    split: int
+
+    def halves(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return rows[..., : self.split], rows[..., self.split :]
+
+    def run(self, x: Tensor) -> tuple[Tensor, Any]:
+        first, second = self.halves(x)
+        outputs, kept = zip(self.left.run(first.contiguous()), self.right.run(second.contiguous()), strict=True)
+        return torch.cat(outputs, -1), kept
+
+    def times_slope(self, v: Tensor, kept: Any) -> Tensor:
+        first, second = self.halves(v)
+        return torch.cat([self.left.times_slope(first, kept[0]), self.right.times_slope(second, kept[1])], -1)
+
+    def bend(self, v: Tensor, kept: Any) -> Bend | None:
+        first, second = self.halves(v)
+        bends = self.left.bend(first, kept[0]), self.right.bend(second, kept[1])
+
+        def change(tangent: Tensor) -> Tensor:
+            pairs = zip(bends, self.halves(tangent), strict=True)
+            return torch.cat([(bend or torch.zeros_like)(half) for bend, half in pairs], -1)
+
+        return change if any(bends) else None
 
 
 def _silu_curve(v: Tensor, x: Tensor) -> Tensor:
@@ -34,29 +125,30 @@ def _gelu_curve(v: Tensor, x: Tensor) -> Tensor:
     return square.mul(-0.5).exp_().mul_(2 - square).mul_(v).div_(math.sqrt(math.tau))
 
 
-TANH = Activation(
+IDENTITY = Elementwise(lambda x: x, lambda v, _: v.clone())
+TANH = Elementwise(
     torch.tanh_,
     aten.tanh_backward.default,
     lambda v, output: aten.tanh_backward.default(v, output).mul_(output).mul_(-2),
 )
-SIGMOID = Activation(
+SIGMOID = Elementwise(
     torch.sigmoid_,
     aten.sigmoid_backward.default,
     lambda v, output: aten.sigmoid_backward.default(v, output).mul_(torch.rsub(output, 1, alpha=2)),
 )
-SOFTPLUS = Activation(
+SOFTPLUS = Elementwise(
     functional.softplus,
     lambda v, output: -v * torch.expm1(-output),
     lambda v, output: -v * torch.expm1(-output) * torch.exp(-output),
 )
-RELU = Activation(torch.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0))
-ELU = Activation(
+RELU = Elementwise(torch.relu_, lambda v, output: aten.threshold_backward.default(v, output, 0))
+ELU = Elementwise(
     functional.elu_,
     lambda v, output: output.clamp_max(0).add_(1).mul_(v),
     lambda v, output: (output + 1).mul_(output <= 0).mul_(v),
 )
-GELU = Activation(functional.gelu, aten.gelu_backward.default, _gelu_curve, keeps_input=True)
-SILU = Activation(functional.silu, aten.silu_backward.default, _silu_curve, keeps_input=True)
+GELU = Elementwise(functional.gelu, aten.gelu_backward.default, _gelu_curve, keeps_input=True)
+SILU = Elementwise(functional.silu, aten.silu_backward.default, _silu_curve, keeps_input=True)
 
 _USUAL_SOFTPLUS = {"beta": 1, "threshold": 20}
 #: Each class's function, and the settings at which it computes that one.
@@ -83,7 +175,7 @@ def activation_of(part: object) -> Activation | None:
 
 
 def _leaky_relu(slope: float) -> Activation:
-    return Activation(
+    return Elementwise(
         lambda x: functional.leaky_relu(x, slope),
         lambda v, x: aten.leaky_relu_backward.default(v, x, slope, False),
         keeps_input=True,

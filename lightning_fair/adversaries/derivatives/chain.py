@@ -7,15 +7,15 @@ tabular networks that makes these passes a few times cheaper than autograd's.
 import copy
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.activations import SIGMOID, TANH, Activation
-from lightning_fair.adversaries.derivatives.layers import Layer
+from lightning_fair.adversaries.derivatives.layers import Layer, with_one_logit
 from lightning_fair.adversaries.derivatives.objective import Expansion, Objective
-from lightning_fair.adversaries.regions import Basis
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
 from lightning_fair.networks.stack import split_rows
@@ -29,7 +29,7 @@ SHORT_AXIS = 16
 class _Pass(NamedTuple):
     """A forward pass: what each activation kept, the margin, and with over two classes each rival's share of it."""
 
-    kept: list[Tensor]
+    kept: list[Any]
     value: Tensor
     rival_shares: Tensor | None
 
@@ -57,8 +57,7 @@ class ChainObjective(Objective):
             raise InputError(f"The rows are {x.dtype} and the network's weights {first.weight.dtype}. Convert one.")
         classes = last.weight.shape[-1]
         require_labels(y, x.shape[0], max(classes, 2))
-        if classes == 2:
-            layers = [*layers[:-1], Layer(last.weight.diff(dim=-1), last.bias.diff(dim=-1))]
+        layers = with_one_logit(layers)
         self.is_linear = len(layers) == 1 and classes <= 2
         self._layers = layers
         self._copies = first.weight.shape[0] if first.weight.ndim == 3 else 0
@@ -101,10 +100,7 @@ class ChainObjective(Objective):
         kept, value, shares = self._forward(None)
         gradient, slopes = self._backward(kept, shares)
         weights, activations = self._backward_weights, self._activations
-        bends = [
-            times_curve and times_curve(slopes[index], kept[index]).mul_(self._gain_through(index))
-            for index, (_, _, times_curve, _) in enumerate(activations)
-        ]
+        bends = [activation.bend(slopes[index], kept[index]) for index, activation in enumerate(activations)]
         # Later passes must not move the point at which the products are taken.
         at_clean = copy.copy(self)
         head_gain = self._gain_through(len(activations)) ** 2
@@ -121,7 +117,8 @@ class ChainObjective(Objective):
                 if change is not None:
                     change = activations[index].times_slope(change @ weights[index + 1], kept[index])
                 if (bend := bends[index]) is not None:
-                    change = bend * tangents[index] if change is None else change.addcmul_(bend, tangents[index])
+                    bent, gain = bend(tangents[index]), self._gain_through(index)
+                    change = bent.mul_(gain) if change is None else change.add_(bent, alpha=gain)
             assert change is not None
             return self._rows(at_clean._to_z(change))
 
@@ -133,7 +130,7 @@ class ChainObjective(Objective):
         weight = self._backward_weights[0]
         width = weight.shape[-2]
         pays = 2 * passes * (self.size - width) > NARROWING_COST * self.size
-        if not pays or self.is_linear or weight.dtype.itemsize < 4:
+        if not pays or self.is_linear or not self.basis.is_round or weight.dtype.itemsize < 4:
             return super().narrowed(passes)
         axes, triangle = torch.linalg.qr(weight.mT)
         narrow = copy.copy(self)
@@ -175,13 +172,12 @@ class ChainObjective(Objective):
     def _from_z(self, vector: Tensor) -> Tensor:
         return vector @ self._backward_weights[0].mT
 
-    def _hidden(self, z: Tensor | None) -> tuple[list[Tensor], Tensor]:
+    def _hidden(self, z: Tensor | None) -> tuple[list[Any], Tensor]:
         """What each activation keeps, and the last one's output. With no activation, that is the logits."""
         kept, rows = [], self._first_layer(z)
         for index, activation in enumerate(self._activations):
-            before = self._apply_layer(index, rows) if index else rows
-            rows = activation.apply(before)
-            kept.append(before if activation.keeps_input else rows)
+            rows, needed = activation.run(self._apply_layer(index, rows) if index else rows)
+            kept.append(needed)
         return kept, rows
 
     def _forward(self, z: Tensor | None) -> _Pass:
@@ -205,7 +201,7 @@ class ChainObjective(Objective):
     def _shares(self, rivals: Tensor) -> Tensor:
         return self._blocks(rivals.T.softmax(0).T if rivals.shape[1] < SHORT_AXIS else rivals.softmax(1))
 
-    def _backward(self, kept: list[Tensor], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+    def _backward(self, kept: list[Any], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         """The gradient in `z`, and the slope at each activation's output."""
         slope = self._slope_before_last_layer(shares)
         slopes: list[Tensor] = []

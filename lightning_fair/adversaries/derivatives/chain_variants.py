@@ -5,11 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
-from lightning_fair.adversaries.derivatives.layers import Layer
+from lightning_fair.adversaries.derivatives.layers import Layer, Ramps
 from lightning_fair.adversaries.derivatives.objective import Objective
-from lightning_fair.adversaries.regions import Basis
-from lightning_fair.networks.embedding import PiecewiseLinear
 
 
 class CoarseChainObjective(ChainObjective):
@@ -43,16 +42,16 @@ class EmbeddedChainObjective(ChainObjective):
     """The first layer has two parts: the plain chain's, on the inputs themselves, and one on their ramps."""
 
     def __init__(
-        self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, embedding: PiecewiseLinear, layers: list[Layer]
+        self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, ramps: Ramps, layers: list[Layer]
     ) -> None:
         weight, bias, activation = layers[0]
-        inputs = weight.shape[-2] - embedding.sources.shape[-1]
+        inputs = weight.shape[-2] - ramps.sources.shape[-1]
         super().__init__(network, x, y, basis, [Layer(weight[..., :inputs, :], bias, activation), *layers[1:]])
         self._lows, self._highs, self._offsets = (
-            part.unsqueeze(-2) for part in (embedding.lows, embedding.highs, embedding.offsets)
+            part.unsqueeze(-2) for part in (ramps.lows, ramps.highs, ramps.offsets)
         )
-        self._ramp_weight = weight[..., inputs:, :] * embedding.slopes.unsqueeze(-1)
-        self._sources = embedding.sources.unsqueeze(-2).expand(*self._blocks(x).shape[:-1], -1)
+        self._ramp_weight = weight[..., inputs:, :] * ramps.slopes.unsqueeze(-1)
+        self._sources = ramps.sources.unsqueeze(-2).expand(*self._blocks(x).shape[:-1], -1)
         #: Each ramp's input in the latest pass.
         self._positions = x
 

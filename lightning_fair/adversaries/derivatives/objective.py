@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.adversaries.regions import Basis
+from lightning_fair.adversaries.basis import Basis
+from lightning_fair.adversaries.room import Room
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import RowLoss, margin
 
@@ -38,6 +39,7 @@ class Objective(ABC):
         self.basis = basis
         self.loss = loss
         self.size = basis.size
+        self._room: Room | None = None
 
     @abstractmethod
     def value(self, z: Tensor | None = None) -> Tensor: ...
@@ -66,6 +68,12 @@ class Objective(ABC):
     def narrowed(self, passes: int) -> tuple["Objective", Callable[[Tensor], Tensor]]:
         """An objective with the same maximum, in fewer coordinates if that pays over `passes`, and the way back."""
         return self, lambda z: z
+
+    def room(self, radius: Tensor) -> Room:
+        """The values of `z` that the region allows these rows. An attack that ignores it is projected into it."""
+        if self._room is None or radius is not self._room.radius:
+            self._room = Room.around(self.x, self.basis, radius)
+        return self._room
 
     def zeros(self) -> Tensor:
         return self.x.new_zeros(len(self.x), self.size)

@@ -5,15 +5,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 
 import torch
 from torch import Tensor, nn
-from torch._dynamo import OptimizedModule
 
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
 from lightning_fair.adversaries.derivatives.chain_variants import CoarseChainObjective, EmbeddedChainObjective
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective, hessquik_is_right
-from lightning_fair.adversaries.derivatives.layers import dense_layers, embedded_layers
+from lightning_fair.adversaries.derivatives.layers import chain_of
 from lightning_fair.adversaries.derivatives.objective import Objective
-from lightning_fair.adversaries.regions import Basis
 from lightning_fair.networks.logits import RowLoss
 
 SOURCES = ("auto", "autodiff", "hessquik")
@@ -44,7 +43,8 @@ def _set_training(parts: list[nn.Module], training: bool) -> None:
 
 def uncompiled(network: nn.Module) -> nn.Module:
     """The network inside a `torch.compile` wrapper, whose layers can be read."""
-    return network._orig_mod if isinstance(network, OptimizedModule) else network
+    # By name, since the wrapper's class takes a second to import.
+    return network.get_submodule("_orig_mod") if type(network).__name__ == "OptimizedModule" else network
 
 
 def open_objective(
@@ -60,10 +60,11 @@ def open_objective(
 
 
 def _chain(network: nn.Module, x: Tensor, y: Tensor, basis: Basis, source: str) -> Objective | None:
-    if layers := dense_layers(network):
-        return (CoarseChainObjective if source == BFLOAT16 else ChainObjective)(network, x, y, basis, layers)
-    embedded = embedded_layers(network)
-    return EmbeddedChainObjective(network, x, y, basis, *embedded) if embedded else None
+    if (chain := chain_of(network)) is None:
+        return None
+    if chain.ramps:
+        return EmbeddedChainObjective(network, x, y, basis, chain.ramps, chain.layers)
+    return (CoarseChainObjective if source == BFLOAT16 else ChainObjective)(network, x, y, basis, chain.layers)
 
 
 def _is_autocasting(x: Tensor) -> bool:

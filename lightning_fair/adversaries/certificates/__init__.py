@@ -1,0 +1,5 @@
+"""Proofs that a decision holds everywhere in a region, by linear relaxation."""
+
+from lightning_fair.adversaries.certificates.proof import NoCertificateError, certify
+
+__all__ = ["NoCertificateError", "certify"]
