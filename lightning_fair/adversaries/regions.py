@@ -68,8 +68,8 @@ class Region(Describable):
 
     def __post_init__(self) -> None:
         for setting in ("fixed", "only_up", "only_down", "whole", "swappable"):
-            if type(names := getattr(self, setting)) in (str, int):
-                setattr(self, setting, [names])
+            if not isinstance(names := getattr(self, setting), bool):
+                setattr(self, setting, [names] if isinstance(names, Name) else list(names))
         if isinstance(self.scale, int | float):
             raise InputError("scale needs a value per column. For one scale for all, set default_scale.")
         for name, scale in self._named_scales().items():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lightning_fair.adversaries import TRS
-from lightning_fair.adversaries.regions import Basis
+from lightning_fair.adversaries.basis import Basis
 from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config import parse_config
 from lightning_fair.module import RobustModule
@@ -80,7 +80,7 @@ def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
 def member_of(trial: Trial) -> Member:
     data = data_for(trial.settings)
     model = model_for(trial.settings, data)
-    region = [part.tolist() for part in vars(model.basis or Basis(0)).values() if isinstance(part, Tensor)]
+    region = model.basis and model.basis.signature
     shapes = [values.shape for values in model.state_dict().values()]
     return Member(trial, model, data, str((shapes, region, data.training_counts.sum())))
 
@@ -119,7 +119,7 @@ class StackedModule(RobustModule):
             "num_groups": first.layout.groups,
         }
         super().__init__(**arguments | own)
-        self._basis = first.basis
+        self._basis = first.basis and Basis.stacked([member.model.basis or first.basis for member in members])
         self._radii = torch.tensor([member.model.radius for member in members], dtype=torch.float64)
 
     @property
