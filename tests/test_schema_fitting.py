@@ -262,6 +262,7 @@ def test_a_stored_index_is_no_input():
     ("name", "style", "is_person"),
     [
         *((name, "{}", True) for name in ["person_id", "CustomerID", "id", "employee number", "ssn", "patient"]),
+        *((name, "{}", True) for name in ["loan_id", "kunden_id"]),
         ("full_name", "Person {}", True),
         ("contact", "p{}@example.org", True),
         *((name, "{}", False) for name in ["department_id", "postcode", "store", "id_checks", "minutes_on_phone"]),

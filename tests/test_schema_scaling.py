@@ -105,6 +105,10 @@ def test_no_stored_figure_is_a_value_that_few_people_hold(shape, standardise, ro
     assert (values > column.seen[1]).sum() >= CROWD
 
 
+def test_one_value_among_zeros_shapes_no_figure():
+    assert fit_scale("x", np.append(np.zeros(999), 1_234_567)) == fit_scale("x", np.append(np.zeros(999), 7))
+
+
 def test_decoding_gives_the_table_back():
     frame = pd.DataFrame({"age": SHAPES["whole"], "debt": SHAPES["log-normal"], "home": RNG.choice(["a", "b"], ROWS)})
     frame = frame.mask(RNG.random(frame.shape) < 0.1)

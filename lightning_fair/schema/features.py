@@ -66,7 +66,7 @@ class NumericColumn:
     def _with_tails(self, numbers: NDArray[np.float64], curve: Callable[[NDArray], NDArray]) -> NDArray[np.float64]:
         if not self.linear:
             return numbers
-        inside = np.clip(numbers, *self.linear)
+        inside = np.clip(numbers, self.linear[0], self.linear[1])
         beyond = numbers - inside
         return inside + np.copysign(self.bend * curve(np.abs(beyond) / self.bend), beyond)
 

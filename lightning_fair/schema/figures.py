@@ -54,6 +54,10 @@ class Ladder:
         """The least and the greatest value, but for the outermost few people."""
         return tuple(np.sort(self.stand_ins(self._ends)).tolist())
 
+    def quartiles(self) -> NDArray[np.float64]:
+        """Those of the levelled counts, within the span. They may be one person's, so store nothing exact of them."""
+        return self.values[self.steps([0.25, 0.75], self.levelled).clip(*self._ends)]
+
     def edges(self) -> NDArray[np.float64]:
         """Increasing bin edges for a piecewise-linear embedding. There are none for under three values."""
         if len(self.values) < 3:

@@ -34,6 +34,11 @@ _CONTACT = (
     rf"(_?({_NUMBER}|address))?(_?[0-9])?$|^((full|user|{_PERSON})_?)?name$|^({_PERSON})$"
 )
 _PERSONAL = rf"{_CONTACT}|(^|_)((first|last|middle|maiden|given|family|sur)_?name|address|ids)$|^id_"
+_PLACE_OR_KIND = (
+    "dep(artmen)?t|team|branch|store|shop|office|site|school|class|hospital|clinic|company|firm|employer|agen|manager"
+    "|doctor|region|city|county|district|state|country|area|zone|tract|zip|post|location|product|item|job|role|type"
+    "|category|group|plan|course|campaign"
+)
 _COUNT = r"^(n|nb|num|number_of|count|total|minutes|hours|days|weeks|months|years)_|_(per|since)_"
 _SHORT_AMOUNTS = "age|pay|cost|value|debt|amt|score"
 _AMOUNT = rf"{_COUNT}|salar|income|wage|earning|price|balance|amount|revenue|(^|_)({_SHORT_AMOUNTS})(_|$)"
@@ -45,6 +50,7 @@ _CONTACT_CELL = re.compile(
     r"|(\+[0-9]{1,3}[ .-]?)?(\([0-9]{2,5}\) ?|[0-9]{2,5}[ -])[0-9]{2,4}[ -][0-9]{4}"  # telephone, social security
     r"|[0-9]{3}\.[0-9]{3}\.[0-9]{4}|(\+|0)[0-9]([ ()/-]{0,2}[0-9]){7,}"  # telephone
     r"|[a-z]{2}[0-9]{2}( ?[0-9a-z]{4}){2}( ?[0-9]{1,4}){1,5}"  # IBAN
+    r"|(?![0-9]{1,3}(\.[0-9]{3}){3})[0-9]{1,3}(\.[0-9]{1,3}){3}"  # IP address, unless it could be an amount
     r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",  # UUID
     re.IGNORECASE,
 )
@@ -127,8 +133,10 @@ class Cells:
 
     def name_people(self) -> bool:
         keyed = self._named(_PERSON_KEY) and not self._named(_COUNT)
-        bare = self._named(f"^({_PERSON})$") and len(self.distinct) > self.filled / (5 * ROWS_PER_PERSON)
-        return keyed or bare or self._named_as(_CONTACT) or self.hold_contacts()
+        # Any other key may be a person's, or their loan's, if it has too few rows each to be a place or a kind.
+        small = len(self.distinct) > max(self.filled / (2 * ROWS_PER_PERSON), 2 * FEW_VALUES)
+        possible = (self.named_as_key() or self._named(f"^({_PERSON})$")) and not self._named(_PLACE_OR_KIND)
+        return keyed or (small and possible) or self._named_as(_CONTACT) or self.hold_contacts()
 
 
 def identifies_people(name: str, series: pd.Series) -> bool:

@@ -112,15 +112,19 @@ def _parse_texts(cells: pd.Series, file_mark: str | None, unit: str | None, miss
     return Numbers(values, ~(numbers | infinite | gaps), ambiguous, unit or "", mark, is_text)
 
 
+def _in_arrow(series: pd.Series) -> bool:
+    return isinstance(series.dtype, pd.StringDtype) and series.dtype.storage == "pyarrow"
+
+
 def _cast(texts: pd.Series) -> NDArray[np.float64]:
     # Text that Arrow holds is cast in place, several times faster than through Python's strings.
-    kind = "float64[pyarrow]" if getattr(texts.dtype, "storage", None) == "pyarrow" else "Float64"
-    return texts.astype(kind).to_numpy(dtype=np.float64, na_value=np.nan)
+    numbers = texts.astype("float64[pyarrow]") if _in_arrow(texts) else texts.astype("Float64")
+    return numbers.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _parse_plain(series: pd.Series, file_mark: str | None) -> Numbers | None:
     """The usual column of a text file, whose cells are all as a program writes numbers. None for any other."""
-    if getattr(series.dtype, "storage", None) != "pyarrow":
+    if not _in_arrow(series):
         return None
     if file_mark in (",", "") and series.str.contains(".", regex=False).any():
         return None

@@ -36,15 +36,14 @@ def _bent(column: NumericColumn, ladder: Ladder) -> NumericColumn:
         start = low if high - middle == long else high
         length = max(_rounded(short * (short / (long - short))), float(column.whole))
         return replace(column, linear=(start, start), bend=length)
-    lower, upper = ladder.values[ladder.steps([0.25, 0.75], ladder.levelled)].tolist()
+    lower, upper = ladder.quartiles().tolist()
     ends = tuple(column.fill + _rounded(fence - column.fill) for fence in _fences(lower, upper).tolist())
     return replace(column, linear=ends, bend=_rounded((upper - lower) / 2) or 1.0)
 
 
 def _robustly_scaled(column: NumericColumn, ladder: Ladder) -> NumericColumn:
     column = _bent(column, ladder)
-    bent = column.to_inputs(ladder.values)
-    inliers = bent.clip(*_fences(*bent[ladder.steps([0.25, 0.75], ladder.levelled)]))
+    inliers = column.to_inputs(ladder.values).clip(*_fences(*column.to_inputs(ladder.quartiles())))
     variance = np.average((inliers - np.average(inliers, weights=ladder.counts)) ** 2, weights=ladder.counts)
     # The deviation of equal numbers is rounding noise rather than 0.
     scale = float(np.ptp(inliers) and np.sqrt(variance)) or 1.0
