@@ -22,7 +22,7 @@ class WorstGroupAccuracy(Callback):
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         # Wrong and right decisions per group. The last slot takes id -1, the rows with no group.
-        self.counts = torch.zeros(pl_module.layout.groups + 1, 2, device=pl_module.device)
+        self.counts = torch.zeros(len(pl_module.problem.scope.grouping.names) + 1, 2, device=pl_module.device)
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         # With several processes, a batch that held only padding has no outputs.

@@ -1,15 +1,17 @@
 """Some rows, with everything that training and judging may need to know of each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from lightning_fair.errors import InputError, listed
 
 #: The fold of a row that no member of an ensemble trains on.
 NO_FOLD = -1
+CHUNK_ROWS = 1024
 
 
 @dataclass
@@ -54,6 +56,17 @@ class Batch:
 
     def take(self, rows: Tensor | slice) -> "Batch":
         return self.map(lambda part: part[rows])
+
+    def chunks(self) -> Iterator["Batch"]:
+        """In parts small enough for a wide embedding of one to stay in the cache."""
+        return (self.take(slice(start, start + CHUNK_ROWS)) for start in range(0, len(self.y), CHUNK_ROWS))
+
+    @classmethod
+    def joined(cls, batches: Iterable["Batch"]) -> "Batch":
+        """A part that only some of the batches have is dropped."""
+        columns = zip(*(vars(batch).values() for batch in batches), strict=True)
+        parts: Any = (None if any(part is None for part in column) else torch.cat(column) for column in columns)
+        return cls(*parts)
 
     def to(self, *args: Any, **kwargs: Any) -> "Batch":
         """Lightning moves a batch to its device with this."""

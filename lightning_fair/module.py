@@ -1,361 +1,447 @@
 """The LightningModule that trains against each row's worst perturbation."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from lightning_fair import specs
-from lightning_fair.adversaries import TRS, Adversary, RandomDirection, is_exact_for, perturb, radius_ceiling
+from lightning_fair.adversaries import TRS, Adversary, perturb
 from lightning_fair.adversaries.regions import Region
-from lightning_fair.constraints import GapGoal, Steering
-from lightning_fair.constraints.goals import limits_of
-from lightning_fair.constraints.keeper import Keeper
-from lightning_fair.datamodules import BaseTabularDataModule
-from lightning_fair.errors import InputError, require_between, require_choice
+from lightning_fair.assessment import assess
+from lightning_fair.batch import Batch
+from lightning_fair.constraints import GapConstraint, GapGoal, Steering
+from lightning_fair.decisions import Utility
+from lightning_fair.errors import InputError, require_between
+from lightning_fair.model import Model, checkpoints
 from lightning_fair.namespace import cli, pl
-from lightning_fair.networks import Affine, Architecture
-from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
-from lightning_fair.training import checkpoints, resuming
-from lightning_fair.training.batches import Batch, require_batch
-from lightning_fair.training.layout import sample_rows, tabular_data
-from lightning_fair.training.optimizers import fuse_on_one_thread, make_optimizer, monitored_by, with_scheduler
-from lightning_fair.training.pile import Pile
-from lightning_fair.training.ranks import copy_from_first_rank, from_all_ranks, sum_ranks
-from lightning_fair.training.selection import choose
-from lightning_fair.training.storable import StorableClassifier
-from lightning_fair.training.totals import Totals, require_groups
+from lightning_fair.networks import Architecture, GivenScore
+from lightning_fair.networks.logits import cross_entropy, one_logit
+from lightning_fair.schema import Schema
+from lightning_fair.training import defaults, optimizers, storage, weight_callbacks
+from lightning_fair.training.evaluation import Evaluation
+from lightning_fair.training.history import EpochLoss, epoch_figures
+from lightning_fair.training.keeper import Keeper
+from lightning_fair.training.loaders import inputs_and_groups, tabular_data
+from lightning_fair.training.logging import is_watched, log_figures
+from lightning_fair.training.loss import loss_weights, mean_loss, training_logits
+from lightning_fair.training.problem import Problem
+from lightning_fair.training.ranks import copy_from_first_rank, sum_ranks
+from lightning_fair.training.resuming import Resumer
+from lightning_fair.training.splits import stored_arguments
+from lightning_fair.training.tuning import Tuner, is_cross_fitted
 
-THRESHOLDS = ("auto", "fixed", "shared", "per_group")
 
-
-class RobustModule(StorableClassifier):
+class RobustModule(pl.LightningModule):
     """Train a classifier against each row's worst perturbation, within limits on the gaps between groups.
 
-    Batches are `(x, y, group)`, with row weights as an optional fourth part. Subclasses override `build_network`
-    and `row_loss`.
+    Batches are `(x, y, group)`, with row weights as an optional fourth part, or dicts with those keys. Subclasses
+    override `build_network` and `row_loss`. The result is `model`.
 
     Args:
         network: A built-in architecture (Affine, MLP, ResNet, EmbeddedMLP), which is sized from the data, or any
-            module that maps rows to logits, which is trained in place.
+            module that maps rows to logits, which is trained in place. By default EmbeddedMLP on your own table,
+            and Affine on the paper's data sets and on plain DataLoaders.
         adversary: TRS, PGD, RandomDirection or BlackBox. None trains on clean rows, whatever the radius.
-        radius: How far a row may move, in the units of the network's inputs: standard deviations, on most tables.
+        radius: How far a row may move, in the units of the network's inputs: about a standard deviation each.
         region: Which columns move, and how far. By default the numeric ones do.
         constraint: A GapConstraint or GapPenalty, or a list of them.
-        lr: The learning rate of the default optimizer, Adam.
+        lr: The learning rate of the default optimizer, Adam. By default 0.01, or 0.02 for EmbeddedMLP.
         weight_decay: The L2 penalty of the default optimizer. By default 0, or for EmbeddedMLP, 3 over the rows.
         optimizer: Makes an optimizer from parameters, in place of Adam.
         lr_scheduler: Makes a scheduler from the optimizer. It steps once an epoch.
         clean_weight: The share of the loss that is taken on clean rows, from 0 to 1.
         warmup_epochs: The radius grows from 0 over this many epochs.
-        threshold: How two classes are told apart: at a `fixed` score of one half, at one `shared` threshold tuned
-            on validation data, or at one `per_group`, which needs the sensitive column to predict. `auto` is
-            shared under a GapConstraint, and otherwise fixed.
+        threshold: What the decision rule may do. `auto` corrects scores as far as the limits need. `fixed` leaves
+            them alone, `shared` moves one threshold, and `per_group` one for each group, which then needs the
+            sensitive column to predict. A number is the probability from which the positive class is predicted.
         average_weights: Validate and keep a running average of the weights. By default, under a constraint and
             for EmbeddedMLP.
         attack_radius: The radius for robust accuracy in validate and test, if it is not the training radius.
         num_groups: The number of groups in a plain DataLoader's batches.
         num_classes: The number of classes, to size a built-in network for a plain DataLoader.
+        maximise: What decisions achieve under the limits: accuracy or balanced_accuracy.
+        costs: In place of that, the cost of each error, as in {false_negative: 5, false_positive: 1}.
+        approval_rate: The share of people who get the favourable class.
+
+    Example:
+        >>> from lightning_fair.datamodules import Unfair2DDataModule
+        >>> module = RobustModule(radius=0.05, constraint=GapConstraint("independence", 0.1))
+        >>> trainer = pl.Trainer(max_epochs=1, barebones=True)
+        >>> trainer.fit(module, Unfair2DDataModule())
+        >>> module.model.schema.grouping.names
+        ('A', 'B')
     """
+
+    network: nn.Module
 
     def __init__(
         self,
-        network: Architecture | nn.Module = Affine(),
+        network: Architecture | nn.Module | None = None,
         adversary: Adversary | None = TRS(),
         radius: float = 0.1,
         region: Region | None = None,
         constraint: GapGoal | list[GapGoal] | None = None,
-        lr: float = 0.01,
+        lr: float | None = None,
         weight_decay: float | None = None,
         optimizer: cli.OptimizerCallable | None = None,
         lr_scheduler: cli.LRSchedulerCallable | None = None,
         clean_weight: float = 0.0,
         warmup_epochs: float = 0.0,
-        threshold: Literal["auto", "fixed", "shared", "per_group"] = "auto",
+        threshold: Literal["auto", "fixed", "shared", "per_group"] | float = "auto",
         average_weights: bool | None = None,
         attack_radius: float | None = None,
         num_groups: int = 2,
         num_classes: int = 2,
+        maximise: Literal["accuracy", "balanced_accuracy"] = "accuracy",
+        costs: dict[str, float] | None = None,
+        approval_rate: float | None = None,
     ) -> None:
-        super().__init__(network, radius, region, attack_radius, num_groups, num_classes)
-        for name, value in {"lr": lr, "weight_decay": weight_decay or 0, "warmup_epochs": warmup_epochs}.items():
-            require_between(name, value, 0)
+        super().__init__()
+        self.radius, self.attack_radius = radius, radius if attack_radius is None else attack_radius
+        self.lr, self.weight_decay, self.optimizer, self.lr_scheduler = lr, weight_decay, optimizer, lr_scheduler
+        self.adversary, self.region, self.average_weights = adversary, region, average_weights
+        self.clean_weight, self.warmup_epochs = clean_weight, warmup_epochs
+        self.goals = (
+            list(constraint) if isinstance(constraint, list | tuple) else [] if constraint is None else [constraint]
+        )
+        for name in ("radius", "attack_radius", "lr", "weight_decay", "warmup_epochs"):
+            require_between(name, getattr(self, name) or 0, 0)
         require_between("clean_weight", clean_weight, 0, 1)
-        require_choice("threshold", threshold, THRESHOLDS)
-        if not isinstance(adversary, Adversary | None):
-            raise InputError(f"adversary must be an object such as TRS(), or None, not {adversary!r}.")
-        self.adversary = adversary
-        given = [] if constraint is None else constraint
-        self.goals = list(given) if isinstance(given, list | tuple) else [given]
-        if not all(isinstance(goal, GapGoal) for goal in self.goals):
-            raise InputError(f"constraint must be an object such as GapConstraint(), or a list, not {constraint!r}.")
-        for name, factory in {"optimizer": optimizer, "lr_scheduler": lr_scheduler}.items():
-            if factory is not None and not callable(factory):
-                raise InputError(f"{name} must be a class or a function that makes one, not {factory!r}.")
-        self.limits = limits_of(self.goals)
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.optimizer = optimizer
-        self.lr_scheduler = lr_scheduler
-        self.clean_weight = clean_weight
-        self.warmup_epochs = warmup_epochs
-        self.threshold = threshold
-        if average_weights is None:
-            average_weights = bool(self.goals) or (self.architecture is not None and self.architecture.averaged)
-        self.average_weights = average_weights
-        self._keeper = Keeper()
+        defaults.require_objects(network, adversary, region, self.goals, optimizer, lr_scheduler)
+        if isinstance(network, nn.Module):
+            self.network = network
+        self.problem = Problem(
+            network if isinstance(network, Architecture) else None, region, self.goals, num_groups, num_classes
+        )
+        constraints = [goal for goal in self.goals if isinstance(goal, GapConstraint)]
+        self.limits = [constraint.as_limit() for constraint in constraints]
+        self.tuner = Tuner(Utility(maximise, costs, approval_rate, threshold), constraints)
+        #: The logged figures of each training epoch.
+        self.history: list[dict[str, float]] = []
+        arguments = specs.describe(specs.constructor_arguments(self))
+        #: The settings that a checkpoint stores. The command line adds its own sections.
+        self.run_config: dict[str, Any] = {
+            "model": {"class_path": specs.class_path(type(self)), "init_args": arguments}
+        }
+        self.save_hyperparameters(arguments)
+        self._keeper, self._resumer, self._epoch_loss = Keeper(), Resumer(), EpochLoss()
         self._steering: Steering | None = None
-        #: How the optimizer and the scheduler were made: in this fit, and in the one that it resumes, if any.
-        self._made: resuming.Made = {}
-        self._made_before: resuming.Made | None = None
-        self._validated_epoch: int | None = None
-        self._losses = Pile()
+        self._evaluation: Evaluation | None = None
+        self._validated: dict[str, float] = {}
+        self._averages = self._chooses = False
+
+    def build_network(self, inputs: int, outputs: int) -> nn.Module:
+        """Make the network, once the data has given its sizes. `outputs` is 1 for two classes.
+
+        Override this for a new model. It is not called if `network` was a ready-made module.
+        """
+        assert self.problem.architecture is not None
+        return self.problem.architecture.build(inputs, outputs, self.schema)
+
+    def row_loss(self, logits: Tensor, y: Tensor) -> Tensor:
+        """One loss per row, which training lowers and the adversary raises. Override this for a new loss."""
+        return cross_entropy(logits, y)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        """The mean loss at each row's worst point within the radius."""
+        clean = self.problem.checked(batch, self.network)
+        worst = replace(clean, x=self.worst_case(clean, batch_idx))
+        loss = self.loss(worst)
+        if self.clean_weight:
+            loss = torch.lerp(loss, self.loss(clean), self.clean_weight)
+        self._epoch_loss.add(loss)
+        return loss if self._steering is None else loss + self._penalty(clean)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return mean_loss(self.row_loss, *training_logits(self.network, batch), self.problem.balance)
+
+    @torch.compiler.disable
+    def worst_case(self, batch: Batch, batch_idx: int) -> Tensor:
+        threat = self.problem.threat
+        if self.adversary is None or threat.basis is None or self.clean_weight == 1:
+            return batch.x
+        radius = threat.radii(self.radius, batch.group) * self.warmed_up(batch_idx)
+        # The margin of cross-entropy is the better thing to attack, and None asks for that.
+        loss = self.row_loss if self._overrides("row_loss") else None
+        return perturb(self.network, batch.x, batch.y, self.adversary, radius, threat.basis, loss)
+
+    def warmed_up(self, batch_idx: int) -> float:
+        """The share of the radius that applies at this step."""
+        if not self.warmup_epochs:
+            return 1.0
+        return min((self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches) / self.warmup_epochs, 1.0)
+
+    def _penalty(self, batch: Batch) -> Tensor:
+        assert self._steering is not None
+        logits, rows = training_logits(self.network, batch)
+        return torch.compiler.disable(self._steering.penalty)(
+            one_logit(logits), rows.y, rows.group, rows.weight, rows.level
+        )
 
     @property
-    def threshold_rule(self) -> str:
-        if self.threshold == "auto":
-            return "shared" if self.limits and self.layout.classes == 2 else "fixed"
-        if self.threshold != "fixed" and (self.layout.classes or 2) > 2:
-            raise InputError(f"threshold={self.threshold} needs two classes, and there are {self.layout.classes}.")
-        return self.threshold
+    def model(self) -> Model:
+        """The network with its schema, calibration and decision rule."""
+        if "network" not in self._modules:
+            raise InputError("This module is untrained, and has no network or column schema until it has met its data.")
+        return replace(self.problem.model, network=self.network)
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.problem.model.schema
+
+    @property
+    def kept_epoch(self) -> int | None:
+        """The epoch whose weights the run keeps, if it chose one."""
+        return self._keeper.best_epoch
+
+    @property
+    def is_fitting(self) -> bool:
+        return self._trainer is not None and self._trainer.state.fn == "fit" and not self._trainer.state.stopped
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits with the rule's shift taken off: `[B]` for two classes, which 0 divides, or `[B, C]`."""
+        return self.model.forward(x, x.new_full([len(x)], -1, dtype=torch.long)).logits
+
+    def _overrides(self, name: str) -> bool:
+        return getattr(type(self), name) is not getattr(RobustModule, name)
+
+    # Setting up
+
+    def configure_callbacks(self) -> Any:
+        weight_callbacks.BuildFirst.add_if_needed(self.trainer)
+        return []
 
     def setup(self, stage: str) -> None:
-        super().setup(stage)
-        self._made_before = self._validated_epoch = None
+        storage.use_safe_checkpoints(self.trainer)
+        self._resumer = Resumer()
+        self.prepare(tabular_data(self.trainer))
+        if stage == "fit" and isinstance(self.problem.architecture, GivenScore):
+            self.trainer.fit_loop.max_epochs = 0
 
-    def weight_decay_for(self, data: BaseTabularDataModule | None) -> float:
-        if self.weight_decay is None and self.optimizer is None and self.architecture and data:
-            return self.architecture.prior / int(data.training_counts.sum())
-        return self.weight_decay or 0.0
+    def prepare(self, data: Any) -> None:
+        """Learn the data's columns and sizes, and build the network unless the present one fits."""
+        own = self._modules.get("network")
+        self.network = self.problem.meet(data, self._trainer, own, self.build_network, self._overrides("build_network"))
+        self.tuner.utility.require_fits(self.problem.scope.label)
 
     def configure_optimizers(self) -> Any:
-        decay = self.weight_decay_for(tabular_data(self._trainer))
-        clips = bool(self._trainer and self._trainer.gradient_clip_val)
-        optimizer = make_optimizer(self.parameters(), self.optimizer, clips, lr=self.lr, weight_decay=decay)
+        trainer, settings = self._trainer, self.problem.optimizer_defaults(tabular_data(self._trainer))
+        clips = bool(trainer and trainer.gradient_clip_val)
+        optimizer = optimizers.make_optimizer(
+            self.parameters(), self.optimizer, clips, settings, lr=self.lr, weight_decay=self.weight_decay
+        )
         scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
-        self._made = resuming.as_made(optimizer, scheduler)
-        resuming.require_same_classes(self._made_before or {}, self._made)
-        return with_scheduler(optimizer, scheduler)
+        self._resumer.note(optimizer, scheduler)
+        return optimizers.with_scheduler(optimizer, scheduler, (trainer and trainer.check_val_every_n_epoch) or 1)
+
+    # Training
 
     def on_fit_start(self) -> None:
-        resumed = self._made_before is not None
-        if not resumed:
-            self._keeper, self._steering, self.kept_epoch = Keeper(), None, None
-            self.thresholds, self.history = [0.0], []
+        trainer, problem = self.trainer, self.problem
         # A loaded model is in eval mode, and Lightning would train it so.
         if not self.training:
             self.train()
-        self._losses = Pile()
-        if data := tabular_data(self.trainer):
-            if resumed:
-                self.layout.require_same_split(data, None)
-            self.layout.note_split(data)
-            self._require_rows_for_goals(data.training_counts)
-            self._point_out_ceiling()
-        if self.adversary is not None and self.layout.inputs is not None and self.basis is None:
-            pl.utilities.rank_zero_warn(
-                "No column is numeric, so nothing is perturbed. A region can let categories move."
+        problem.start_fit(trainer, self.network, self._resumer.is_resuming)
+        if not self._resumer.is_resuming:
+            self._keeper, self.history, self._steering = Keeper(), [], self._new_steering()
+            problem.model, self.tuner.tuned_for = Model(nn.Identity(), self.schema, inputs=problem.model.inputs), []
+        self._epoch_loss = EpochLoss()
+        self.tuner.gather(trainer, self.model, problem.scope, problem.balance, problem.monotone_inputs)
+        if self.adversary is not None:
+            is_plain = not (self._overrides("row_loss") or self.clean_weight) and len(problem.scope.label.classes) == 2
+            defaults.point_out_futile_attacks(
+                trainer, self.network, self.adversary, problem.threat, self.radius * is_plain
             )
 
+    def _new_steering(self) -> Steering | None:
+        """Where every row can tune a rule that corrects scores, that rule does better alone than after steering."""
+        rule_suffices = is_cross_fitted(self.model) and self.tuner.utility.threshold not in ("fixed", "shared")
+        goals = [goal for goal in self.goals if not (rule_suffices and isinstance(goal, GapConstraint))]
+        scope = self.problem.scope
+        return Steering(goals, len(scope.grouping.names), len(scope.label.classes), scope) if goals else None
+
     def on_train_start(self) -> None:
-        trainer = self.trainer
-        validates = trainer.enable_validation and (trainer.val_dataloaders is None or any(trainer.num_val_batches))
-        if (self.threshold_rule != "fixed" or self.limits) and not validates:
-            pl.utilities.rank_zero_warn("With no validation data, limits are not checked and thresholds are not tuned.")
-        if self.optimizer is None and type(self).configure_optimizers is RobustModule.configure_optimizers:
-            fuse_on_one_thread(trainer.optimizers[0])
-        if self._made_before:
-            scheduler = next((config.scheduler for config in trainer.lr_scheduler_configs), None)
-            resuming.apply_new_settings(trainer.optimizers[0], scheduler, self._made_before, self._made)
-            resuming.catch_up_plateau(scheduler, monitored_by(scheduler), self.history)
+        if self.optimizer is None and not self._overrides("configure_optimizers"):
+            optimizers.fuse_on_one_thread(self.trainer.optimizers[0])
+        self._resumer.mend(self.trainer, self.history)
+        by_default = self.problem.architecture is not None and self.problem.architecture.averaged
+        wanted = by_default or bool(self.goals) if self.average_weights is None else self.average_weights
+        self._averages = wanted and not weight_callbacks.are_in_charge(self.trainer)
+        self._chooses = by_default and self._steering is None and not weight_callbacks.choose_the_epoch(self.trainer)
+        self._keeper.start_training(self._chooses)
 
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        if not batch_idx:
-            require_batch(batch)
-
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        x, y, group, weight = self.unpack(batch)
-        adversary = self.adversary if self.basis is not None and self.clean_weight < 1 else None
-        attacked = x if adversary is None else self._perturbed(x, y, group, adversary, batch_idx)
-        logits = logits_of(self.network, attacked)
-        losses = self.checked_loss(logits, y)
-        if adversary is not None and (self.clean_weight or self.goals):
-            # Gaps are those of clean rows.
-            logits = logits_of(self.network, x)
-            if self.clean_weight:
-                losses = torch.lerp(losses, self.checked_loss(logits, y), self.clean_weight)
-        loss = (losses if weight is None else losses * weight).mean()
-        self._note_loss(loss)
-        return loss + self._penalty(logits, y, group) if self.goals else loss
-
-    # Here and below: `torch.compile` would compile the step again for every epoch number and length of a list.
-    @torch.compiler.disable
-    def _note_loss(self, loss: Tensor) -> None:
-        # Logged once an epoch: a `self.log` call costs more than half of a small model's step.
-        self._losses.add(loss.detach())
-
-    def _perturbed(self, x: Tensor, y: Tensor, group: Tensor, adversary: Adversary, batch_idx: int) -> Tensor:
-        radius = self._warming_radius(group, batch_idx) if self.warmup_epochs else self.row_radius(self.radius, group)
-        return perturb(self.network, x, y, adversary, radius, self.basis, self._attacked_loss)
-
-    @torch.compiler.disable
-    def _warming_radius(self, group: Tensor, batch_idx: int) -> Tensor:
-        epochs_done = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
-        radius = self.row_radius(self.radius, group) * min(epochs_done / self.warmup_epochs, 1.0)
-        return torch.as_tensor(radius, dtype=None if isinstance(radius, Tensor) else torch.float64)
-
-    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
-        # What `zero_grad` does, without the profiling around it, which shows on a small model's step.
-        if type(optimizer).zero_grad is not Optimizer.zero_grad:
-            optimizer.zero_grad()
-            return
-        for parameters in optimizer.param_groups:
-            for parameter in parameters["params"]:
-                parameter.grad = None
-
-    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
-        if self.average_weights:
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self._averages:
             self._keeper.update_average(self)
         if self._steering is not None and self._steering.is_due:
-            self._steering.update(sum_ranks)
-
-    def on_train_epoch_end(self) -> None:
-        self.log_figures({"train/loss": self._close_steps()})
-        self._losses = Pile()
-        # Lightning still holds an earlier epoch's validation figures if this one had none.
-        fresh = ("train/", "time/", "val/") if self._validated_epoch == self.current_epoch else ("train/", "time/")
-        logged = {name: float(value) for name, value in self.trainer.callback_metrics.items() if name.startswith(fresh)}
-        self.history = [*self.history, {"epoch": self.current_epoch, **logged}]
-
-    def on_train_end(self) -> None:
-        self.load_kept_model()
-
-    def on_fit_end(self) -> None:
-        # A resumed fit with no epoch left gets no `on_train_end`.
-        self.load_kept_model()
-
-    def load_kept_model(self) -> None:
-        """Put the model that the run keeps in place of the weights in training. `fit` ends with this."""
-        self._keeper.load_kept(self)
-        self.thresholds, self.kept_epoch = self._kept_details()
-
-    def on_validation_epoch_start(self) -> None:
-        if self.is_choosing:
-            self._close_steps()
-            self._keeper.load_average(self)
-            self.thresholds = [0.0]
-        super().on_validation_epoch_start()
-
-    def new_totals(self) -> Totals:
-        return Totals(self.layout.groups, self.layout.classes or 2, self.is_choosing and self.threshold_rule != "fixed")
-
-    def conclude(self, totals: Totals) -> dict[str, float]:
-        """After a validation pass in `fit`: steer by it, tune thresholds on it, and keep the model if it is best."""
-        if not self.is_choosing:
-            return super().conclude(totals)
-        self._validated_epoch = self.current_epoch
-        if self._steering is not None:
-            self._steering.learn_from_validation(totals.table)
-        totals = choose(self, self._keeper, totals, self.threshold_rule)
-        self._keeper.load_training_weights(self)
-        return super().conclude(totals)
-
-    @property
-    def is_choosing(self) -> bool:
-        return self.is_fitting and not self.trainer.sanity_checking
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """`state_dict` holds the model that the run keeps, and `training` what resuming needs."""
-        super().on_save_checkpoint(checkpoint)
-        stored = checkpoint[checkpoints.KEY]
-        stored["thresholds"], stored["kept_epoch"] = self._kept_details()
-        kept, in_training = self._keeper.kept_and_training_weights(self)
-        checkpoint["state_dict"] = kept
-        stored["training"] = {
-            "weights": in_training,
-            "made": self._made,
-            "aims": self._aims(),
-            "keeper": self._keeper.state_dict(),
-            "steering": None if self._steering is None else self._steering.state_dict(),
-            "random": from_all_ranks(checkpoints.random_state(self.device)),
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        self._keeper, self._steering = Keeper(), None
-        if self.is_fitting:
-            training = checkpoint[checkpoints.KEY]["training"]
-            checkpoint["state_dict"] = training["weights"]
-            self._keeper.load_state_dict(training["keeper"])
-            self._made_before = training["made"]
-            if training["aims"] != self._aims():
-                # Neither the multipliers nor the best model's rank mean anything under other limits.
-                self._keeper.best, self.thresholds, self.kept_epoch = None, [0.0], None
-            elif training["steering"]:
-                self._steering = self._new_steering()
-                self._steering.load_state_dict(training["steering"])
-            states = training["random"]
-            checkpoints.restore_random_state(states[self.global_rank % len(states)], self.trainer.strategy.root_device)
-
-    @property
-    def _attacked_loss(self) -> RowLoss | None:
-        """None for cross-entropy, whose margin is the better thing to attack."""
-        return None if type(self).row_loss is RobustModule.row_loss else self.row_loss
-
-    def _aims(self) -> list[Any]:
-        return specs.describe([self.goals, self.threshold_rule])
-
-    def _kept_details(self) -> tuple[list[float], int | None]:
-        if self._keeper.best is not None:
-            return self._keeper.best["thresholds"], self._keeper.best["epoch"]
-        return self.thresholds, self.kept_epoch
-
-    def _new_steering(self) -> Steering:
-        return Steering(self.goals, self.layout.groups, self.layout.classes or 2)
-
-    @torch.compiler.disable
-    def _penalty(self, logits: Tensor, y: Tensor, group: Tensor) -> Tensor:
-        require_groups(group, self.layout.groups)
-        self._steering = self._steering or self._new_steering()
-        return self._steering.penalty(one_logit(logits), y, group)
+            self._steering.update(partial(sum_ranks, self.trainer))
 
     def _close_steps(self) -> float:
         """Finish the bookkeeping of the steps so far, before anything is validated or saved. Returns their loss."""
         # Each rank has batch statistics of its own, and all must judge the model that the first one saves.
-        copy_from_first_rank([*self.buffers(), *self._keeper.average])
+        copy_from_first_rank(self.trainer, [*self.buffers(), *self._keeper.average])
         if self._steering is not None:
-            self._steering.update(sum_ranks)
-            trainer = self.trainer
-            # The float 1.0 is every batch, and the int 1 is one.
-            reads_all = trainer.limit_train_batches == 1 and isinstance(trainer.limit_train_batches, float)
-            if reads_all and trainer.is_last_batch and self.current_epoch == 0 and not tabular_data(trainer):
-                self._require_rows_for_goals(self._steering.label_counts)
-        loss = float(self._losses.columns()[0].float().mean()) if self._losses else 0.0
-        weights_hold = all(parameter.isfinite().all() for parameter in self.parameters())
-        loss = float(np.mean(from_all_ranks(loss if weights_hold else np.nan)))
-        if not np.isfinite(loss):
-            raise InputError(
-                f"The loss became NaN or infinite in epoch {self.current_epoch}. Check for non-finite features, "
-                "or lower the learning rate. Checkpoints from earlier epochs are untouched."
-            )
-        return loss
+            self._steering.update(partial(sum_ranks, self.trainer))
+        return self._epoch_loss.mean(self.trainer, self)
 
-    def _require_rows_for_goals(self, label_counts: np.ndarray) -> None:
-        for goal in self.goals:
-            goal.require_rows(label_counts, self.layout.grouping.names)
+    def on_train_epoch_end(self) -> None:
+        log_figures(self, {"train/loss": self._close_steps()})
+        self.history = [*self.history, epoch_figures(self.trainer, self._validated)]
+        self._epoch_loss, self._validated = EpochLoss(), {}
+        self.trainer.should_stop |= self._keeper.has_given_up(self.current_epoch)
 
-    def _point_out_ceiling(self) -> None:
-        every_input_free = self.basis is not None and self.basis.columns is None and self.group_radii is None
-        maximises = self.adversary is not None and not isinstance(self.adversary, RandomDirection)
-        plain_loss = self._attacked_loss is None and not self.clean_weight
-        if every_input_free and maximises and plain_loss and self.layout.classes == 2 and is_exact_for(self.network):
-            x, y, _, weight = self.unpack(sample_rows(self.trainer))
-            ceiling = radius_ceiling(x, y, torch.ones(len(y)) if weight is None else weight)
-            if self.radius >= ceiling:
-                pl.utilities.rank_zero_warn(
-                    f"The radius {self.radius:g} is past the ceiling of {ceiling:.3f} for this data (half the "
-                    "distance between the class means). The best robust affine model there gives everyone the "
-                    "same answer, so expect a collapse."
-                )
+    def on_fit_end(self) -> None:
+        self.finish()
+
+    def finish(self) -> None:
+        """Put the weights that the run keeps in place of those in training, and fit their rule. `fit` ends with this."""
+        self._keeper.load_kept(self)
+        self.problem.model = self.tuner.tuned(self.model)
+
+    # Validating, testing and predicting
+
+    def on_validation_epoch_start(self) -> None:
+        self._evaluation = Evaluation("val", self.trainer.val_dataloaders)
+        if not self.is_fitting:
+            self.problem.require_held_out(self.trainer, "val_path")
+        elif not self.trainer.sanity_checking:
+            self._close_steps()
+            self._keeper.load_average(self)
+            if self.tuner.changes_decisions and is_watched(self.trainer):
+                self.problem.model = self.tuner.tuned(self.model)
+
+    def on_test_epoch_start(self) -> None:
+        self._evaluation = Evaluation("test", self.trainer.test_dataloaders)
+        self.problem.require_held_out(self.trainer, "test_path")
+
+    # Counting is NumPy work, which `torch.compile` would trace in vain.
+    @torch.compiler.disable
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any] | None:
+        """Returns each row's `x`, `y`, `group`, `weight`, `logits`, `prediction`, `loss` and `robust`, for callbacks."""
+        assert self._evaluation is not None
+        rows = self._evaluation.paddings[dataloader_idx].trim(self.problem.checked(batch, self.network))
+        if rows is None:
+            return None
+        # Attacks and proofs cost many epochs' worth of time, so `fit` leaves them out.
+        assessed = assess(self.model, rows, None if self.is_fitting else self.problem.threat, self.attack_radius)
+        loss = self.row_loss(assessed.decisions.network_logits, rows.y).float()
+        return self._evaluation.add(
+            dataloader_idx, self.problem.scope, assessed, loss, loss_weights(rows, self.problem.balance)
+        )
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any] | None:
+        return self.validation_step(batch, batch_idx, *[dataloader_idx] * bool(dataloader_idx))
+
+    def on_validation_epoch_end(self) -> None:
+        assert self._evaluation is not None
+        figures = self._evaluation.figures(self.trainer, self.problem.scope, self.limits)
+        if self.is_fitting and not self.trainer.sanity_checking:
+            if self._chooses:
+                self._keeper.offer(self, figures["val/loss"], self.current_epoch)
+            self._keeper.load_training_weights(self)
+            if self.tuner.changes_decisions and not is_watched(self.trainer):
+                # No rule was fitted, so these are not the decisions that the epoch's model would make.
+                figures = {"val/loss": figures["val/loss"]}
+            self._validated = figures
+        log_figures(self, figures)
+
+    def on_test_epoch_end(self) -> None:
+        assert self._evaluation is not None
+        log_figures(self, self._evaluation.figures(self.trainer, self.problem.scope, self.limits))
+
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        """`score` and `probability` are those of class 1, or of each class; `prediction` is the class id."""
+        decisions = self.model.decide(*inputs_and_groups(batch))
+        calibrated = {} if decisions.probability is None else {"probability": decisions.probability}
+        return {"score": decisions.score, "prediction": decisions.prediction, **calibrated}
+
+    # Checkpoints
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """`state_dict` holds the model that the run keeps, and `training` what resuming needs."""
+        with self._keeper.saving(self, checkpoint["state_dict"]) as (checkpoint["state_dict"], in_training):
+            self.problem.model = self.tuner.tuned(self.model)
+        storage.make_plain(checkpoint)
+        checkpoint[checkpoints.KEY] = self._details() | {
+            "training": self._resumer.state_dict(self.trainer)
+            | {
+                "weights": in_training,
+                "keeper": self._keeper.state_dict(),
+                "aims": specs.describe(self.goals),
+                "steering": self._steering and self._steering.state_dict(),
+            }
+        }
+
+    def _details(self) -> dict[str, Any]:
+        config = dict(self.run_config)
+        if (data := tabular_data(self._trainer)) and ("data" not in config or specs.is_stored(data.arguments)):
+            config["data"] = {"class_path": specs.class_path(type(data)), "init_args": stored_arguments(data)}
+        # Lightning's learning rate finder sets this after the module is made.
+        if self.lr is not None and self.lr != config["model"]["init_args"].get("lr") and type(self) is RobustModule:
+            config["model"] = config["model"] | {"init_args": config["model"]["init_args"] | {"lr": float(self.lr)}}
+        stored = self.problem.to_dict(is_built_in=not self._overrides("build_network"))
+        stored["run"] |= {"history": self.history, "kept_epoch": self.kept_epoch}
+        stored["run"] |= {"nearest_limit": self.tuner.nearest_limit, "tuned_for": self.tuner.tuned_for}
+        return {"format": checkpoints.FORMAT, "config": config, **stored}
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        self.problem.restore(stored)
+        self.prepare(tabular_data(self._trainer))
+        run, self._keeper = stored["run"], Keeper()
+        self.history, self._keeper.best_epoch = run["history"], run["kept_epoch"]
+        self.tuner.nearest_limit, self.tuner.tuned_for, self.tuner.fitter = run["nearest_limit"], run["tuned_for"], None
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = checkpoints.own_part(checkpoint)
+        self._restore(stored)
+        if self.strict_loading:
+            checkpoints.require_fitting_weights(self, checkpoint["state_dict"])
+        if self.is_fitting:
+            training = stored["training"]
+            self._keeper.load_state_dict(training["keeper"], kept=checkpoint["state_dict"])
+            self._resumer.load_state_dict(self.trainer, training)
+            checkpoint["state_dict"] = training["weights"] or checkpoint["state_dict"]
+            self._steering = self._new_steering()
+            # Multipliers mean nothing under other limits.
+            if self._steering and training["steering"] and training["aims"] == specs.describe(self.goals):
+                self._steering.load_state_dict(training["steering"])
+
+    def teardown(self, stage: str) -> None:
+        """A forked or spawned worker hands only `state_dict()` back, to a module that may have no network yet."""
+        self.tuner.fitter = None
+        launcher = self.trainer.strategy.launcher
+        if stage == "fit" and isinstance(launcher, pl.strategies.launchers._MultiProcessingLauncher):
+            self.register_state_dict_post_hook(lambda _, state, *__: state.update({checkpoints.KEY: self._details()}))
+
+    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
+        if checkpoints.KEY in state_dict:
+            state_dict = dict(state_dict)
+            self._restore(state_dict.pop(checkpoints.KEY))
+        return super().load_state_dict(state_dict, strict, assign)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: Any,
+        map_location: Any = None,
+        strict: bool = True,
+        weights_only: bool = True,
+        **arguments: Any,
+    ) -> Self:
+        """Load the model that a run kept, in eval mode. Keyword arguments replace the stored ones.
+
+        Only plain data is ever read, whatever `weights_only` says. The model is on the CPU unless `map_location`
+        names a device.
+        """
+        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
+        stored = checkpoint[checkpoints.KEY]["config"]["model"]
+        # A subclass is taken at its word, since one defined in a script has no path to import.
+        kind = specs.import_class(stored["class_path"], cls) if cls is RobustModule else cls
+        module = kind(**storage.model_arguments(stored["init_args"], arguments))
+        module.strict_loading = strict
+        module.on_load_checkpoint(checkpoint)
+        checkpoints.load_weights(module, checkpoint["state_dict"], strict)
+        return module.to(storage.device_for(map_location)).eval()

@@ -20,6 +20,7 @@ from lightning_fair.export import export_onnx
 from lightning_fair.export.spelling import LONGEST_CATEGORY
 from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
 from lightning_fair.prediction import predict
+from tests.training.cases import set_thresholds
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no|with no)", "ignore:.*does not have many workers")
 
@@ -99,9 +100,9 @@ def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds
     )
     trainer.fit(model, TabularDataModule(people(800) if table is None else table, label, sensitive, **data))
     if thresholds == "per_group":
-        model.thresholds = [*np.linspace(-2, 2, model.layout.groups).tolist(), 0.3]
-    elif thresholds:
-        model.thresholds = thresholds
+        thresholds = [*np.linspace(-2, 2, len(model.schema.grouping.names)).tolist(), 0.3]
+    if thresholds:
+        set_thresholds(model, thresholds)
     return model
 
 

@@ -186,7 +186,7 @@ def test_validating_first_changes_nothing_about_a_fit(constraint):
 
 
 def test_a_second_fit_goes_on_from_the_first():
-    model = RobustModule(average_weights=True)
+    model = RobustModule(Affine(), average_weights=True)
     trainer().fit(model, table())
     network, first = model.network, model.history
     trainer(1).fit(model, table())

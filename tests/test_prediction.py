@@ -15,7 +15,9 @@ from torch.utils.data import DataLoader, TensorDataset
 from lightning_fair import InputError, RobustModule
 from lightning_fair.cli import main
 from lightning_fair.datamodules import TabularDataModule
+from lightning_fair.networks import Affine
 from lightning_fair.prediction import predict, predict_file
+from tests.training.cases import set_thresholds
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no)", "ignore:.*does not have many workers")
 
@@ -38,7 +40,7 @@ def people(rows, seed=0):
 
 def fit(path, label, positive=None, loader=None, **settings):
     torch.manual_seed(0)
-    model = RobustModule(adversary=None, lr=0.1, **settings)
+    model = RobustModule(adversary=None, lr=0.1, **{"network": Affine()} | settings)
     trainer = Trainer(
         max_epochs=3, accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False
     )
@@ -180,7 +182,7 @@ def test_number_labels_stay_whole_numbers_beside_an_empty_row(tmp_path):
 
 
 def test_missing_and_unseen_groups_take_the_shared_threshold(model):
-    model.thresholds = [-1.0, 2.0, 0.5]
+    set_thresholds(model, [-1.0, 2.0, 0.5])
     rows = people(400, 1).assign(sex=[" female", "Male", None, "Other"] * 100)
     with pytest.warns(UserWarning, match="shared threshold: 200"):
         approved = predict(model, rows).prediction == "Approved"
@@ -263,7 +265,7 @@ def test_checkpoints_that_cannot_score_raw_rows(tmp_path):
     with pytest.raises(InputError, match="no column schema"):
         predict(plain, people(3))
     own = fit(tmp_path / "own.ckpt", "flag", network=torch.nn.Linear(3, 1))
-    with pytest.raises(InputError, match=r"load_from_checkpoint\(path, network="):
+    with pytest.raises(InputError, match=r"Model.load\(path, network="):
         predict(own, people(3))
     assert len(predict(RobustModule.load_from_checkpoint(own, network=torch.nn.Linear(3, 1)), people(3))) == 3
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lightning_fair.adversaries.stopwatch import Stopwatch, listening
+from lightning_fair.batch import Batch
 from lightning_fair.namespace import pl
 from lightning_fair.training.ranks import from_all_ranks
 
@@ -33,7 +34,7 @@ class EpochTimer(pl.Callback):
     def on_train_batch_end(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        while isinstance(batch, list | tuple | Mapping):
+        while isinstance(batch, list | tuple | Mapping | Batch):
             batch = next(iter(batch.values())) if isinstance(batch, Mapping) else batch[0]
         self._rows += len(batch)
 
@@ -48,7 +49,7 @@ class EpochTimer(pl.Callback):
             return
         self._run(False)
         (epoch, adversary), self._watches = self._watches, None
-        by_rank = from_all_ranks((epoch.seconds, adversary.seconds, self._rows))
+        by_rank = from_all_ranks(trainer, (epoch.seconds, adversary.seconds, self._rows))
         seconds, adversary_seconds, _ = max(by_rank)
         figures = {
             "time/epoch_seconds": seconds,

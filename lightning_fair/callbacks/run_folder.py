@@ -97,3 +97,7 @@ class LastCheckpoint(pl.callbacks.Checkpoint):
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if not trainer.fast_dev_run:  # type: ignore[attr-defined]
             trainer.save_checkpoint(Path(trainer.log_dir or "", "checkpoints", "last.ckpt"), weights_only=False)
+
+    def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        # A fit may train no epoch, and other callbacks may have changed the weights as it ended.
+        self.on_train_epoch_end(trainer, pl_module)

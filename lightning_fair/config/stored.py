@@ -10,9 +10,10 @@ import yaml
 
 from lightning_fair import specs
 from lightning_fair.errors import InputError
+from lightning_fair.model import checkpoints
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import pl
-from lightning_fair.training import checkpoints
+from lightning_fair.training import storage
 
 #: The base of the class that each key may name. Any other key may name only the parts of a model.
 EXPECTED: dict[str, type | tuple[type, ...]] = {
@@ -24,7 +25,7 @@ EXPECTED: dict[str, type | tuple[type, ...]] = {
     "accelerator": pl.accelerators.Accelerator,
     "profiler": pl.profilers.Profiler,
     "plugins": (pl.plugins.Precision, pl.plugins.CheckpointIO, pl.plugins.ClusterEnvironment),
-    **checkpoints.FACTORIES,
+    **storage.FACTORIES,
 }
 #: Arguments whose own keys are columns, which may well be called `region` or `model`.
 KEYED_BY_COLUMN = ("between", "flips")
@@ -82,15 +83,15 @@ def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
         arguments = config[section].get("init_args", {})
         for name in [name for name, value in arguments.items() if not specs.is_stored(value)]:
             del arguments[name]
-            needed = verb == "fit" or name not in checkpoints.FACTORIES
+            needed = verb == "fit" or name not in storage.FACTORIES
             if needed and not is_given(section, name):
-                raise InputError(checkpoints.not_stored_message(f"--{section}.{name}"))
+                raise InputError(storage.not_stored_message(f"--{section}.{name}"))
     _require_expected_classes("", config)
     return config
 
 
 def _require_expected_classes(key: str, value: Any) -> None:
-    expected = EXPECTED.get(key, checkpoints.MODEL_PARTS)
+    expected = EXPECTED.get(key, storage.MODEL_PARTS)
     if isinstance(value, list):
         for item in value:
             _require_expected_classes(key, item)

@@ -1,53 +1,57 @@
 """What a user can ask of a gap."""
 
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lightning_fair.errors import InputError, require_between, require_choice
-from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES, Rate, rate_counts
+from lightning_fair.errors import InputError, require_between
+from lightning_fair.metrics.intervals import TAIL
+from lightning_fair.metrics.limits import Limit, refuse_ratio_as_gap
 from lightning_fair.specs import Describable
 
+DEFAULT_LIMIT = 0.02
 
-class GapGoal(Describable):
-    criterion: str
 
-    @property
-    def rates(self) -> list[Rate]:
-        """The rates whose spread between groups makes up the criterion's gap."""
-        return [RATES[part] for part in GAPS[CRITERIA[self.criterion]]]
-
-    def require_rows(self, label_counts: NDArray, group_names: Sequence[str]) -> None:
-        """Refuse training rows, counted as `[groups + 1, label]`, on which a group's rate could never be defined."""
-        if len(group_names) < 2:
-            raise InputError(f"The {self.criterion} gap needs at least two groups, and the data has one.")
-        any_prediction = np.repeat(label_counts[:, :, None], label_counts.shape[1], axis=2)
-        for rate in self.rates:
-            for name, rows in zip(group_names, rate_counts(any_prediction, rate)[1].max(0), strict=False):
-                if not rows:
-                    raise InputError(
-                        f"Group {name!r} has no training rows for its {rate.name.replace('_', ' ')}, which "
-                        f"{self.criterion} compares. Merge the group with another, or choose another criterion."
-                    )
+class GapGoal(Describable, ABC):
+    @abstractmethod
+    def as_limit(self) -> Limit:
+        """The rates and the groups that the goal compares."""
 
 
 @dataclass(frozen=True)
 class GapConstraint(GapGoal):
-    """Keep the gap between groups' hard decisions within a limit.
+    """Keep the gap between groups' decisions within a limit, on people that the model has never seen.
 
     Args:
         criterion: independence, separation, equal_opportunity or sufficiency.
-        limit: The largest gap allowed on validation data, from 0 to 1.
+        limit: The largest gap allowed between two groups' rates. 0.02 unless `ratio` is given.
+        ratio: In place of `limit`, the least that a group's rate of the favourable outcome may be, as a share of
+            the highest group's. The four-fifths rule is 0.8.
+        over: One of the sensitive columns, whose values are compared. By default, their intersections are.
+        within: A column, such as a department, within each of whose values the limit holds.
+        confidence: How sure the run aims to be that the limit holds on new rows. A verdict of `met` needs the
+            default or more, and 0.5 aims at the limit itself.
+
+    Example:
+        >>> GapConstraint("independence", ratio=0.8, over="sex").as_limit().line
+        (0.8, 0.0)
     """
 
     criterion: str = "independence"
-    limit: float = 0.02
+    limit: float | None = None
+    ratio: float | None = None
+    over: str | None = None
+    within: str | None = None
+    confidence: float = 1 - TAIL
 
     def __post_init__(self) -> None:
-        require_choice("criterion", self.criterion, CRITERIA)
-        require_between("limit", self.limit, 0, 1)
+        if self.limit is not None and self.ratio is not None:
+            raise InputError("A constraint has a limit or a ratio. For both, give a list of two constraints.")
+        require_between("confidence", self.confidence, 0.5, 0.9999)
+        refuse_ratio_as_gap(self.as_limit().gap or 0, "ratio")
+
+    def as_limit(self) -> Limit:
+        gap = DEFAULT_LIMIT if self.limit is None and self.ratio is None else self.limit
+        return Limit(self.criterion, gap, self.ratio, self.over, self.within)
 
 
 @dataclass(frozen=True)
@@ -57,20 +61,18 @@ class GapPenalty(GapGoal):
     Args:
         criterion: independence, separation, equal_opportunity or sufficiency.
         weight: The loss added per unit of gap.
+
+    Example:
+        >>> GapPenalty("separation", weight=0.5).as_limit().criterion
+        'separation'
     """
 
     criterion: str = "independence"
     weight: float = 1.0
 
     def __post_init__(self) -> None:
-        require_choice("criterion", self.criterion, CRITERIA)
         require_between("weight", self.weight, 0)
+        self.as_limit()
 
-
-def limits_of(goals: Iterable[GapGoal]) -> dict[str, float]:
-    """The tightest limit on each criterion."""
-    limits: dict[str, float] = {}
-    for goal in goals:
-        if isinstance(goal, GapConstraint):
-            limits[goal.criterion] = min(goal.limit, limits.get(goal.criterion, 1.0))
-    return limits
+    def as_limit(self) -> Limit:
+        return Limit(self.criterion, 0.0)

@@ -1,34 +1,33 @@
-"""One number that ranks models, for keeping one, tuning thresholds, sweeps and studies alike."""
+"""One number that ranks models, which runs log for sweeps and studies to maximise."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lightning_fair.metrics import counts
+from lightning_fair.metrics.count_table import CountTable
+from lightning_fair.metrics.limits import Comparison
 
 COLLAPSED = -3.0
+_ROUNDING = 1e-12
 
 
-def merit(table: NDArray, limits: Mapping[str, float], weighted: NDArray | None = None) -> NDArray:
-    """Rank count tables, `[..., groups + 1, label, prediction]`. Higher is better.
+def merit(table: CountTable, comparisons: Sequence[Comparison], accuracy: float) -> float:
+    """Higher is better. `accuracy` is as training weighs it.
 
-    A model that meets every limit scores its accuracy, from 0 to 1. One that does not scores minus its largest
-    miss, from -1 to 0. A collapsed one scores under -2. `weighted` is the same table with each row counted at its
-    training weight, for the accuracy.
+    A model that is within every limit scores its accuracy, from 0 to 1, and one that is not scores minus its largest
+    miss. With no limits it scores its balanced accuracy less its independence gap. A collapsed one scores under -2.
     """
-    accuracy = np.nan_to_num(counts.accuracy(table if weighted is None else weighted))
-    miss = np.zeros_like(accuracy)
-    for criterion, limit in limits.items():
-        gap = counts.gap(table, counts.CRITERIA[criterion])
-        miss = np.maximum(miss, np.where(counts.exceeds(gap, limit), np.nan_to_num(gap - limit, nan=1.0), 0))
+    if counts.collapsed(table.table):
+        return COLLAPSED + accuracy / 2
+    if not comparisons:
+        return float(counts.balanced_accuracy(table.table) - np.nan_to_num(counts.gap(table.table, "independence")))
+    miss = max(_miss(comparison, table) for comparison in comparisons)
     # Of two that miss equally, the more accurate one wins.
-    score = np.where(miss > 0, -miss * (1 - 1e-6 * accuracy), accuracy)
-    return np.where(counts.collapsed(table), COLLAPSED + accuracy / 2, score)
+    return -miss * (1 - 1e-6 * accuracy) if miss > _ROUNDING else accuracy
 
 
-def objective(table: NDArray, limits: Mapping[str, float], weighted: NDArray | None = None) -> float:
-    """What a search maximises: `merit`, or with no limits, balanced accuracy less the independence gap."""
-    if limits or counts.collapsed(table):
-        return float(merit(table, limits, weighted))
-    return float(counts.balanced_accuracy(table) - np.nan_to_num(counts.gap(table, "independence")))
+def _miss(comparison: Comparison, table: CountTable) -> float:
+    measured = comparison.measure(table)
+    is_defined = (np.isfinite(measured.rates).sum(-1) >= 2).any()
+    return float(np.nanmax(measured.excess(comparison.limit))) if is_defined else 1.0

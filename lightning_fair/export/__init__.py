@@ -5,13 +5,12 @@ from pathlib import Path
 
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike, atomic_path
-from lightning_fair.module import RobustModule
-from lightning_fair.prediction.trained import load_trained
+from lightning_fair.prediction.trained import ModelSource, load_trained
 
 __all__ = ["export_onnx"]
 
 
-def export_onnx(model: RobustModule | PathLike, output: PathLike, *, prefix: str = "") -> None:
+def export_onnx(model: ModelSource, output: PathLike, *, prefix: str = "") -> None:
     """Write a model that takes one input per raw column, and gives the `score` and `prediction` of `predict`.
 
     Args:

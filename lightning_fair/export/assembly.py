@@ -22,7 +22,7 @@ _TYPES = {"float64": TensorProto.DOUBLE, "string": TensorProto.STRING}
 def assemble(trained: Trained, prefix: str) -> ModelProto:
     model, schema, _ = trained
     classes = schema.label.classes
-    inputs = describe_inputs(schema, model.needs_groups)
+    inputs = describe_inputs(schema, model.rule.needs_groups)
     score, prediction, class_scores = (prefix + name for name in ("score", "prediction", "class_scores"))
     added = [score, prediction, class_scores] if len(classes) > 2 else [score, prediction]
     require_free_names(added, [described["name"] for described in inputs.values()])
@@ -31,7 +31,7 @@ def assemble(trained: Trained, prefix: str) -> ModelProto:
 
     graph = Graph()
     graph.add("Identity", void_infinite_bands(graph, encode_features(graph, schema), inputs), name=f"{_TRACED}x")
-    if model.needs_groups:
+    if model.rule.needs_groups:
         graph.add("Identity", encode_groups(graph, schema.grouping, inputs), name=f"{_TRACED}group")
     graph.nodes += traced.graph.node
     graph.add("Identity", f"{_TRACED}score", name=score)
@@ -79,9 +79,8 @@ def _metadata(trained: Trained, inputs: Inputs) -> dict[str, Any]:
     if len(schema.label.classes) > 2:
         return described | {"decision": "The class with the highest of class_scores. score is that class's."}
     described["decision"] = "score is that of the second class, which is predicted where score is above 0.5."
-    if model.needs_groups:
-        *own, shared = model.thresholds
-        cutoffs = (1 + np.tanh((np.array(own) - shared) / 2)) / 2
+    if model.rule.needs_groups:
+        cutoffs = (1 + np.tanh(np.array(model.rule.group_offsets) / 2)) / 2
         described["decision"] += " A row in one of the groups of group_thresholds has that threshold in place of 0.5."
         described["group_thresholds"] = dict(zip(schema.grouping.names, cutoffs.tolist(), strict=True))
     return described

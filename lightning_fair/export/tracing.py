@@ -18,8 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from lightning_fair.errors import InputError
 from lightning_fair.export.graph import OPSET
-from lightning_fair.module import RobustModule
-from lightning_fair.networks.logits import probabilities
+from lightning_fair.model import Model
 from lightning_fair.schema.features import LARGEST_INPUT
 
 #: Far above what another order of sums changes in a score, and far below what a wrong graph does.
@@ -44,26 +43,28 @@ class _DetachCopies(TorchFunctionMode):
 class _Decision(nn.Module):
     """Gives the score, the class id and every class's score. Rows that `predict` refuses get NaN and -1."""
 
-    def __init__(self, model: RobustModule, dtype: torch.dtype) -> None:
+    def __init__(self, model: Model, dtype: torch.dtype) -> None:
         super().__init__()
         with _DetachCopies():
-            self.model = copy.deepcopy(model).to("cpu", dtype)
+            self.model = copy.deepcopy(model)
+        self.network, self.proxies = self.model.network.to("cpu", dtype), self.model.rule.proxies
         self.dtype = dtype
         self.eval()
 
     def forward(self, x: Tensor, group: Tensor | None = None) -> tuple[Tensor, ...]:
-        logits = self.model(x.to(self.dtype))
+        decisions = self.model.forward(x.to(self.dtype), group)
+        logits = decisions.logits
         by_class = logits if logits.ndim == 2 else logits[:, None]
         sound = (x.abs() <= LARGEST_INPUT).all(1) & by_class.isfinite().all(1)
-        scores = probabilities(logits).reshape(by_class.shape).where(sound[:, None], torch.nan)
+        scores = decisions.score.reshape(by_class.shape).where(sound[:, None], torch.nan)
         score = scores.amax(1).where(sound, torch.nan)
-        return score, self.model.decide(logits, group).where(sound, -1), scores
+        return score, decisions.prediction.where(sound, -1), scores
 
 
-def trace_decision(model: RobustModule) -> ModelProto:
+def trace_decision(model: Model) -> ModelProto:
     """A graph from `x`, and `group` if the model needs it, to `score`, `class_id` and `class_scores`."""
     try:
-        if model.dtype == torch.float64:
+        if model.as_input(torch.zeros(1)).dtype == torch.float64:
             try:
                 return _trace(model, torch.float64)
             except runtime_errors.NotImplemented:
@@ -78,7 +79,7 @@ def trace_decision(model: RobustModule) -> ModelProto:
         ) from error
 
 
-def _trace(model: RobustModule, dtype: torch.dtype) -> ModelProto:
+def _trace(model: Model, dtype: torch.dtype) -> ModelProto:
     decision = _Decision(model, dtype)
     example = _probe(model, rows=5)
     with _quiet_exporter():
@@ -110,10 +111,10 @@ def _squeeze(values: Any, dim: int | None = None) -> Any:
     return opset20.Squeeze(values, axes) if axes else opset20.Identity(values)  # type: ignore[arg-type]
 
 
-def _probe(model: RobustModule, rows: int) -> dict[str, Tensor]:
-    assert model.layout.inputs is not None
-    x = torch.randn(rows, model.layout.inputs, generator=torch.Generator().manual_seed(rows), dtype=torch.float32)
-    return {"x": x} | ({"group": torch.arange(rows) % len(model.thresholds)} if model.needs_groups else {})
+def _probe(model: Model, rows: int) -> dict[str, Tensor]:
+    assert model.inputs is not None
+    x = torch.randn(rows, model.inputs, generator=torch.Generator().manual_seed(rows), dtype=torch.float32)
+    return {"x": x} | ({"group": torch.arange(rows) % len(model.rule.group_offsets)} if model.rule.needs_groups else {})
 
 
 def _require_same_scores(traced: ModelProto, decision: _Decision) -> None:

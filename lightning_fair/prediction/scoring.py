@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 
 from lightning_fair.errors import InputError, listed
-from lightning_fair.networks.logits import probabilities
 from lightning_fair.prediction.trained import Trained
 from lightning_fair.schema import NO_GROUP, CategoricalColumn, Grouping, Schema, normalise
 
@@ -39,22 +38,18 @@ def score_rows(trained: Trained, rows: pd.DataFrame, prefix: str) -> tuple[pd.Da
 
     # Whole columns at once, so that all of a column's cells settle which mark it uses for decimals.
     compact = schema.compact(rows)
-    groups = _known_groups(schema.grouping, rows) if model.needs_groups else np.full(len(rows), NO_GROUP)
-    scores = np.empty((len(rows), len(class_columns) or 1), np.float64 if model.dtype == torch.float64 else np.float32)
-    class_ids = np.empty(len(rows), dtype=np.int64)
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        x = torch.from_numpy(schema.expand(compact[chunk]))
-        logits = model.clean_logits(x.to(model.device).to(model.dtype))
-        if not logits.isfinite().all():
-            raise InputError("The network gave NaN or infinite logits. Look for extreme values, or train it again.")
-        scores[chunk] = probabilities(logits).reshape(len(logits), -1).cpu().numpy()
-        class_ids[chunk] = model.decide(logits, torch.from_numpy(groups[chunk]).to(model.device)).cpu().numpy()
+    groups = _known_groups(schema.grouping, rows) if model.rule.needs_groups else np.full(len(rows), NO_GROUP)
+    parts = [
+        model.decide(model.as_input(torch.from_numpy(schema.expand(compact[chunk]))), torch.from_numpy(groups[chunk]))
+        for chunk in (slice(start, start + _CHUNK_ROWS) for start in range(0, max(len(rows), 1), _CHUNK_ROWS))
+    ]
+    scores = torch.cat([part.score for part in parts]).cpu().numpy().reshape(len(rows), len(class_columns) or 1)
+    class_ids = torch.cat([part.prediction for part in parts]).cpu().numpy()
 
     added = {f"{prefix}score": scores.max(axis=1), f"{prefix}prediction": _typed(classes).take(class_ids)}
     added |= dict(zip(class_columns, scores.T, strict=False))
     remarks = _unusable_cells(schema, compact)
-    if model.needs_groups:
+    if model.rule.needs_groups:
         remarks["Rows in no known group, which take the shared threshold"] = int((groups == NO_GROUP).sum())
     return pd.DataFrame(added, index=rows.index), +remarks
 

@@ -13,9 +13,8 @@ from joblib import Parallel, delayed
 
 from lightning_fair.errors import InputError, listed, require_between, require_choice
 from lightning_fair.files import PathLike, atomic_path
-from lightning_fair.module import RobustModule
 from lightning_fair.prediction.scoring import score_rows
-from lightning_fair.prediction.trained import Trained, load_trained
+from lightning_fair.prediction.trained import ModelSource, Trained, load_trained
 from lightning_fair.schema import normalise
 from lightning_fair.tables import parquet, read_batches, read_table
 from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, column_positions
@@ -26,7 +25,7 @@ Table = pd.DataFrame | PathLike
 
 
 def predict(
-    model: RobustModule | PathLike,
+    model: ModelSource,
     table: Table,
     *,
     prefix: str = "",
@@ -56,7 +55,7 @@ def predict(
 
 
 def predict_file(
-    model: RobustModule | PathLike,
+    model: ModelSource,
     table: Table,
     output: PathLike,
     *,

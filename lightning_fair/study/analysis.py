@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lightning_fair.constraints.merit import objective
+from lightning_fair.constraints import Scope
+from lightning_fair.constraints.merit import merit
+from lightning_fair.metrics import counts
 from lightning_fair.metrics.counts import RATES
+from lightning_fair.metrics.limits import Limit
 from lightning_fair.schema import value_key
 from lightning_fair.study.outcome import RATE_GAPS, Outcome
 from lightning_fair.study.plan import ADVERSARY, BASELINE, RADIUS, Plan, Trial, digest, unperturbed
@@ -148,11 +151,18 @@ def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommend
     scored = []
     for one in (one for one in candidates if len(one.outcomes) == seeds):
         tables = [outcome["validation"] for outcome in one.outcomes]
-        scored.append(
-            (np.array([objective(np.array(t["table"]), limits, np.array(t["weighted"])) for t in tables]), one)
-        )
+        scored.append((np.array([_merit(t, limits) for t in tables]), one))
     scores, best = max(scored, key=lambda pair: round(pair[0].mean(), 9))
     return Recommendation(best, limits, int((scores < (0 if limits else -2)).sum()))
+
+
+def _merit(validation: Mapping[str, Any], limits: Mapping[str, float]) -> float:
+    table = np.array(validation["table"])
+    scope = Scope.numbered(len(table) - 1, table.shape[1])
+    slots, labels, predictions = np.indices(table.shape).reshape(3, -1)
+    table_of = scope.new_counts().add(predictions, labels, slots, table.ravel())
+    comparisons = [scope.compare(Limit(criterion, gap)) for criterion, gap in limits.items()]
+    return merit(table_of, comparisons, float(counts.accuracy(np.array(validation["weighted"]))))
 
 
 def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

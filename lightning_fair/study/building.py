@@ -10,8 +10,7 @@ from lightning_fair import specs
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import pl
 from lightning_fair.study.plan import SEED, Settings
-from lightning_fair.training import checkpoints
-from lightning_fair.training.layout import Layout
+from lightning_fair.training import storage
 
 
 def data_for(settings: Settings) -> Any:
@@ -44,14 +43,13 @@ forget_data = _data.cache_clear
 
 def model_arguments(settings: Settings) -> dict[str, Any]:
     # The command line's own `--optimizer` and `--lr_scheduler` stand in for the model's.
-    own = {name: settings[name] for name in checkpoints.FACTORIES if settings.get(name)}
-    return checkpoints.model_arguments(settings["model"]["init_args"] | own, {})
+    own = {name: settings[name] for name in storage.FACTORIES if settings.get(name)}
+    return storage.model_arguments(settings["model"]["init_args"] | own, {})
 
 
 def model_for(settings: Settings, data: Any) -> RobustModule:
     """The run's model, with the weights that `fit` would start from."""
     torch.manual_seed(settings[SEED])
     model = specs.import_class(settings["model"]["class_path"], RobustModule)(**model_arguments(settings))
-    model.adopt(Layout.of(data.schema))
-    model.use_cell_weights(data.cell_weights)
+    model.prepare(data)
     return model

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from lightning_fair.callbacks.evidence import boundary_of
+from lightning_fair.assessment.boundary import boundary_of
+from lightning_fair.decisions import Rule
 from lightning_fair.report import draw_boundary
 from lightning_fair.report.charts import Chart
 from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
@@ -73,8 +75,11 @@ class Charts:
             data = data_for(trial.settings)
             model = model_for(trial.settings, data)
             model.load_state_dict({name: torch.tensor(values) for name, values in outcome["weights"].items()})
-            model.thresholds = outcome["thresholds"]
-            if boundary := boundary_of(model, *data.training_sample(BOUNDARY_POINTS)):
+            *by_group, shared = outcome["thresholds"]
+            rule = Rule((shared,), tuple(own - shared for own in by_group if own != shared))
+            if boundary := boundary_of(
+                replace(model.model, rule=rule), model.problem.scope, *data.training_sample(BOUNDARY_POINTS)
+            ):
                 caption = f"Seed {trial.labels['seed']}." + (" This run collapsed." if outcome["collapsed"] else "")
                 svg = chart(self._next_name(), partial(draw_boundary, boundary), (4.4, 2.9), right=1.25)
                 yield Chart(setting.name, caption, svg, [])

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_fair.adversaries import TRS
+from lightning_fair.adversaries import TRS, perturb
 from lightning_fair.adversaries.basis import Basis
+from lightning_fair.batch import Batch
 from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config import parse_config
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import pl
+from lightning_fair.networks import EmbeddedMLP
 from lightning_fair.networks.stack import Stack
 from lightning_fair.study.building import data_for, model_arguments, model_for
 from lightning_fair.study.outcome import Outcome, judge
 from lightning_fair.study.plan import Settings, Trial
+from lightning_fair.training.loss import loss_weights
 
 #: The Trainer settings that mean the same for a stack as for each of its members. Clipping, for one, does not.
 SHARED_SETTINGS = (
@@ -80,7 +83,9 @@ def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
 def member_of(trial: Trial) -> Member:
     data = data_for(trial.settings)
     model = model_for(trial.settings, data)
-    region = model.basis and model.basis.signature
+    if isinstance(model.problem.architecture, EmbeddedMLP) or model.tuner.changes_decisions or data.schema.base_score:
+        raise NotImplementedError
+    region = model.problem.threat.basis and model.problem.threat.basis.signature
     shapes = [values.shape for values in model.state_dict().values()]
     return Member(trial, model, data, str((shapes, region, data.training_counts.sum())))
 
@@ -108,26 +113,32 @@ class StackedModule(RobustModule):
 
     def __init__(self, members: Sequence[Member], arguments: dict[str, Any]) -> None:
         first = members[0].model
-        adversary = first.adversary
+        adversary, defaults = first.adversary, first.problem.optimizer_defaults(members[0].data)
         if isinstance(adversary, TRS) and adversary.goes_dense(first.network):
             adversary = dataclasses.replace(adversary, route="dense")
         own: dict[str, Any] = {
             "network": Stack([member.model.network for member in members]),
             "adversary": adversary,
-            "weight_decay": first.weight_decay_for(members[0].data),
+            "weight_decay": defaults["weight_decay"]
+            if first.weight_decay is None and not first.optimizer
+            else first.weight_decay,
             "average_weights": first.average_weights,
-            "num_groups": first.layout.groups,
+            "num_groups": len(first.problem.scope.grouping.names),
         }
         super().__init__(**arguments | own)
-        self._basis = first.basis and Basis.stacked([member.model.basis or first.basis for member in members])
+        self.problem.assume(first.problem)
+        bases = [basis for member in members if (basis := member.model.problem.threat.basis)]
+        self._basis = Basis.stacked(bases) if bases else None
         self._radii = torch.tensor([member.model.radius for member in members], dtype=torch.float64)
 
-    @property
-    def basis(self) -> Basis | None:
-        return self._basis
+    def worst_case(self, batch: Batch, batch_idx: int) -> Tensor:
+        if self._basis is None:
+            return batch.x
+        radii = self._radii.to(batch.x.device).repeat_interleave(len(batch.y) // len(self._radii))
+        return perturb(self.network, batch.x, batch.y, self.adversary, radii * self.warmed_up(batch_idx), self._basis)
 
-    def row_radius(self, radius: float, group: Tensor) -> Tensor:
-        return self._radii.to(group.device)[:, None].expand(-1, len(group) // len(self._radii)).flatten()
+    def on_fit_start(self) -> None:
+        """Its members have been checked, and have no rule to fit."""
 
 
 class StackedBatches:
@@ -145,7 +156,13 @@ class StackedBatches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         for batches in zip(*self._loaders, strict=True):
-            parts = zip(*(model.unpack(batch) for model, batch in zip(self._models, batches, strict=True)), strict=True)
+            parts = zip(
+                *(
+                    (batch.x, batch.y, batch.group, loss_weights(batch, model.problem.balance))
+                    for model, batch in zip(self._models, batches, strict=True)
+                ),
+                strict=True,
+            )
             x, y, group, weight = (self._joined(part) if part[0] is not None else None for part in parts)
             assert x is not None and y is not None and group is not None  # noqa: PT018
             # The mean over all rows would shrink each member's gradient by the number of members.

@@ -1,6 +1,6 @@
 """Making the optimizer and the scheduler."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -10,24 +10,23 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lightning_fair.errors import InputError
 
-DEFAULTS = {"lr": 0.01, "weight_decay": 0.0}
-
 
 def make_optimizer(
     parameters: Iterable[nn.Parameter],
     factory: Callable[..., Optimizer] | None,
     clips: bool,
-    **settings: float,
+    defaults: Mapping[str, float],
+    **given: float | None,
 ) -> Optimizer:
-    """`settings` are the model's `lr` and `weight_decay`. A bare class gets them; other factories have their own."""
+    """`given` are the model's `lr` and `weight_decay`. A bare class gets them; other factories have their own."""
     parameters = [parameter for parameter in parameters if parameter.requires_grad]
+    chosen = {name: value for name, value in given.items() if value is not None}
     if factory is None:
         # One kernel for all parameters saves a tenth of a small model's step, but Lightning cannot clip with it.
         fused = not clips and all(parameter.is_cuda and _can_fuse(parameter) for parameter in parameters)
-        return torch.optim.Adam(parameters, fused=fused or None, **settings)  # type: ignore[arg-type]
-    chosen = {name: value for name, value in settings.items() if value != DEFAULTS[name]}
+        return torch.optim.Adam(parameters, fused=fused or None, **{**defaults, **chosen})  # type: ignore[arg-type]
     if isinstance(factory, type):
-        return factory(parameters, **{"lr": settings["lr"]} | chosen)
+        return factory(parameters, **{"lr": defaults["lr"]} | chosen)
     try:
         optimizer = factory(parameters)
     except ValueError as error:
@@ -60,9 +59,12 @@ def monitored_by(scheduler: LRScheduler | None) -> str:
     return getattr(scheduler, "monitor", "val/loss")
 
 
-def with_scheduler(optimizer: Optimizer, scheduler: LRScheduler | None) -> Any:
-    """What `configure_optimizers` returns. Schedulers step once an epoch."""
+def with_scheduler(optimizer: Optimizer, scheduler: LRScheduler | None, validation_interval: int) -> Any:
+    """What `configure_optimizers` returns. Schedulers step once an epoch, or whenever what they monitor is new."""
     if scheduler is None:
         return optimizer
-    watch = {"monitor": monitored_by(scheduler)} if isinstance(scheduler, ReduceLROnPlateau) else {}
+    watch: dict[str, Any] = {}
+    if isinstance(scheduler, ReduceLROnPlateau):
+        monitor = monitored_by(scheduler)
+        watch = {"monitor": monitor, "frequency": validation_interval if monitor.startswith("val") else 1}
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **watch}}

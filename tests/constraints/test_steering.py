@@ -3,8 +3,7 @@ import pytest
 import torch
 
 from lightning_fair import InputError
-from lightning_fair.constraints import GapConstraint, GapPenalty, Steering
-from lightning_fair.constraints.goals import limits_of
+from lightning_fair.constraints import GapConstraint, GapPenalty, Scope, Steering
 from tests.training.cases import rows
 
 CRITERIA = ["independence", "separation", "equal_opportunity", "sufficiency"]
@@ -61,8 +60,8 @@ def test_a_batch_that_lacks_groups_pays_its_share_of_the_penalty():
 
 def test_only_a_broken_limit_costs_anything_and_it_pulls_the_groups_together():
     logits, y, group = problem()
-    assert not steered(GapConstraint(limit=1.0), logits * 0 + torch.randn(600), y, group).state["costs"].any()
-    costs = steered(GapConstraint(limit=0.02), logits, y, group).state["costs"]
+    assert not steered(GapConstraint(limit=0.5), logits * 0 + torch.randn(600), y, group).state["costs"].any()
+    costs = steered(GapConstraint(limit=0.02), logits, y, group).state["costs"][0]
     of_selecting = costs[:, 0, 1] - costs[:, 0, 0]
     assert of_selecting[0] < 0 < of_selecting[2]
 
@@ -73,21 +72,22 @@ def test_rows_of_one_group_alone_cost_nothing(criterion):
     assert not steered(GapConstraint(criterion), logits, y, group * 0).state["costs"].any()
 
 
-def test_the_tightest_limit_counts():
-    goals = [GapConstraint(limit=0.1), GapConstraint(limit=0.05), GapPenalty("separation")]
-    assert limits_of(goals) == {"independence": 0.05}
-
-
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: GapConstraint(limit=-0.1), "limit must be between 0 and 1"),
-        (lambda: GapConstraint(limit=5), "limit must be between 0 and 1"),
-        (lambda: GapConstraint(limit=float("nan")), "limit must be between 0 and 1"),
+        (lambda: GapConstraint(limit=-0.1), "limit on independence must be between 0 and 1"),
+        (lambda: GapConstraint(limit=5), "limit on independence must be between 0 and 1"),
+        (lambda: GapConstraint(limit=float("nan")), "limit on independence must be between 0 and 1"),
         (lambda: GapConstraint("parity"), "Unknown criterion 'parity'"),
+        (lambda: GapConstraint(limit=0.8), "ratio=0.8"),
+        (lambda: GapConstraint(limit=0.1, ratio=0.8), "a limit or a ratio"),
+        (lambda: GapConstraint(confidence=95), "confidence"),
         (lambda: GapPenalty(weight=-1), "weight"),
-        (lambda: GapConstraint().require_rows(np.ones((2, 2)), ["a"]), "two groups"),
-        (lambda: GapConstraint("equal_opportunity").require_rows(np.tri(3, 2), "ab"), "'a'.*true positive rate"),
+        (lambda: Scope.numbered(1, 2).covering([GapConstraint().as_limit()], np.ones((2, 2))), "two groups"),
+        (
+            lambda: Scope.numbered(2, 2).covering([GapConstraint("equal_opportunity").as_limit()], np.tri(3, 2)),
+            "'0'.*true positive rate",
+        ),
     ],
 )
 def test_bad_goals_are_named(make, cause):

@@ -15,8 +15,8 @@ from lightning_fair.callbacks import FairnessReport
 from lightning_fair.config import Run
 from lightning_fair.constraints import GapConstraint, GapPenalty
 from lightning_fair.datamodules import LSATDataModule
+from lightning_fair.model.checkpoints import KEY
 from lightning_fair.networks import MLP
-from lightning_fair.training.checkpoints import KEY
 from tests.training import cases
 from tests.training.cases import loader, rows, table, trainer, weights
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from lightning_fair import RobustModule
 from lightning_fair.cli import main
 from lightning_fair.datamodules import TabularDataModule
+from lightning_fair.decisions import Rule
 
 ROOT = Path(__file__).parents[2]
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -93,6 +95,19 @@ def saved(model, *data, path="model.ckpt", **options):
     fitted.fit(model, *data)
     fitted.save_checkpoint(path)
     return path
+
+
+def set_thresholds(module, thresholds):
+    """On the logit: one for each group, if any, and then the shared one."""
+    *by_group, shared = thresholds
+    rule = Rule((shared,), tuple(own - shared for own in by_group))
+    module.problem.model = replace(module.problem.model, rule=rule)
+
+
+def rule_of(module):
+    """As numbers that can be compared."""
+    stored = module.model.rule.to_dict()
+    return {name: value for name, value in stored.items() if name != "description"}
 
 
 def weights(model):

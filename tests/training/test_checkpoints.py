@@ -15,9 +15,9 @@ from lightning_fair import InputError, RobustModule
 from lightning_fair.adversaries import PGD
 from lightning_fair.adversaries.regions import Region
 from lightning_fair.constraints import GapConstraint
+from lightning_fair.model.checkpoints import FORMAT, KEY
 from lightning_fair.networks import MLP, EmbeddedMLP
 from lightning_fair.prediction import predict
-from lightning_fair.training.checkpoints import FORMAT, KEY
 from tests.training import cases
 from tests.training.cases import Wide, loader, people, rows, saved, small_network, table, trainer, weights
 
@@ -162,7 +162,7 @@ DAMAGE = {
     "one bit": (flip_a_weight, "corrupt"),
     "foreign": (lambda path: torch.save({"state_dict": {}}, path), "not written by"),
     "tensor": (lambda path: torch.save(torch.ones(1), path), "not written by"),
-    "incomplete": (partial(edited, edit=lambda stored: stored[KEY].pop("layout")), "lacks 'layout'"),
+    "incomplete": (partial(edited, edit=lambda stored: stored[KEY].pop("model")), "lacks 'model'"),
     "newer": (partial(edited, edit=lambda stored: stored[KEY].update(format=FORMAT + 1)), "newer"),
     "pickled object": (partial(edited, edit=lambda stored: stored.update(extra=Trap())), "never loaded"),
 }

@@ -21,7 +21,7 @@ from tests.training.cases import table, trainer, weights
 
 model = RobustModule(constraint=GapConstraint(limit=0.1))
 trainer(devices=2, strategy="ddp_fork", callbacks=[LastCheckpoint()], enable_checkpointing=True).fit(model, table())
-torch.save([weights(model), model.thresholds, model.schema.to_dict(), len(model.history)], "parent.pt")
+torch.save([weights(model), list(model.model.rule.offsets), model.schema.to_dict(), len(model.history)], "parent.pt")
 """
 
 
@@ -52,7 +52,7 @@ def test_weights_thresholds_regions_and_multipliers_agree_across_ranks(ranks, na
     first, second = (rank[name]["state"] for rank in ranks)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert torch.equal(first[0], weights(alone(name)[0]))
-    assert first[3] is None or first[3]["multipliers"].any()
+    assert first[3] is None or first[3]["multipliers 0"].any()
 
 
 @each_case
@@ -103,4 +103,4 @@ def test_a_notebook_gets_the_whole_model_back_from_its_workers():
     kept = RobustModule.load_from_checkpoint("checkpoints/last.ckpt")
     found, *details = torch.load("parent.pt")
     assert torch.equal(found, weights(kept))
-    assert details == [kept.thresholds, table().schema.to_dict(), 2]
+    assert details == [list(kept.model.rule.offsets), table().schema.to_dict(), 2]

@@ -24,7 +24,7 @@ def fitted(adversary, **options):
     model = RobustModule(MLP([8]), adversary, constraint=GapConstraint(limit=0.3), lr=0.05)
     report, data = FairnessReport(save=False, verbose=False), table()
     saved(model, data, callbacks=[report, EpochTimer()], **{"max_epochs": 4} | options)
-    assert report.record["verdict"]["status"] == "met"
+    assert report.record["gaps"]["independence"]["value"] <= 0.3
     assert report.record["accuracy"] > 0.7
     return model, data
 

@@ -10,7 +10,7 @@ from lightning_fair.adversaries import RandomDirection
 from lightning_fair.callbacks import FairnessReport
 from lightning_fair.constraints import GapConstraint, GapPenalty
 from lightning_fair.networks import EmbeddedMLP
-from tests.training.cases import loader, people, rows, saved, table, trainer, weights
+from tests.training.cases import loader, people, rows, rule_of, saved, table, trainer, weights
 
 # No epoch improves on the first by this much, so the rate falls every second epoch.
 PLATEAU = partial(ReduceLROnPlateau, patience=1, factor=0.5, threshold=0.9)
@@ -39,7 +39,8 @@ def test_a_resumed_fit_equals_an_uninterrupted_one(name, plain):
     for epoch in (0, 2):
         resumed = fit(5, SETTINGS[name], plain, f"seed0/epoch={epoch}.ckpt", seed=epoch + 1)
         assert torch.equal(weights(resumed), weights(whole))
-        assert (resumed.thresholds, resumed.kept_epoch) == (whole.thresholds, whole.kept_epoch)
+        assert resumed.kept_epoch == whole.kept_epoch
+        torch.testing.assert_close(rule_of(resumed), rule_of(whole), rtol=0, atol=0)
         torch.testing.assert_close(resumed.history, whole.history, rtol=0, atol=0, equal_nan=True)
 
 
@@ -64,13 +65,15 @@ def test_another_optimizer_cannot_take_over_the_stored_state():
 
 
 @pytest.mark.parametrize("criterion", ["independence", "separation"])
-def test_a_model_kept_under_other_limits_does_not_outrank_those_that_meet_the_new_ones(criterion):
-    fit(6, {"constraint": GapConstraint("independence", 0.9), "lr": 0.05})
+def test_a_fit_that_resumes_under_other_limits_gets_a_rule_for_those(criterion):
+    fit(6, {"constraint": GapConstraint("independence", 0.5), "lr": 0.05})
     report = FairnessReport(save=False, verbose=False)
     arguments = {"constraint": GapConstraint(criterion, 0.1), "lr": 0.05}
     resumed = fit(14, arguments, resume="seed0/epoch=5.ckpt", seed=1, callbacks=[report])
-    assert resumed.kept_epoch > 5
-    assert report.record["verdict"]["status"] == "met"
+    (limit,) = report.record["verdict"]["limits"]
+    assert (limit["criterion"], limit["limit"]) == (criterion, 0.1)
+    assert limit["value"] <= 0.1
+    assert resumed.model.rule.proxies is not None
 
 
 def test_a_changed_table_is_not_resumed():

@@ -12,7 +12,7 @@ from lightning_fair.adversaries.regions import Region
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.constraints import GapConstraint
 from lightning_fair.networks import MLP, EmbeddedMLP
-from tests.training.cases import loader, people, rows, table, trainer, weights
+from tests.training.cases import loader, people, rows, rule_of, table, trainer, weights
 
 LIMIT = GapConstraint(limit=0.05)
 
@@ -53,7 +53,7 @@ def run_case(name):
     running.fit(model, *data["fit"])
     running.save_checkpoint(f"{name}.ckpt")
     steering = model._steering and model._steering.state_dict()
-    seen = {"state": [weights(model), model.thresholds, model.layout.directions, steering], "fit": report.record}
+    seen = {"state": [weights(model), rule_of(model), model.problem.threat.directions, steering], "fit": report.record}
     for stage in ("validate", "test"):
         (seen[stage],) = getattr(running, stage)(model, *data["rest"], verbose=False)
     seen["rows"] = timer.epochs[0]["time/rows_per_second"] * timer.epochs[0]["time/epoch_seconds"]

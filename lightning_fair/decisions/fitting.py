@@ -1,0 +1,152 @@
+"""From a network's held-out logits to its calibration and its decision rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lightning_fair.batch import Batch
+from lightning_fair.constraints import GapConstraint, Scope
+from lightning_fair.decisions.calibration import Calibration
+from lightning_fair.decisions.proxies import Proxies
+from lightning_fair.decisions.proxy_fitting import Head, fit_proxies, heads_for
+from lightning_fair.decisions.rule import Rule
+from lightning_fair.decisions.search import RuleSearch, ScoredRows, Solution
+from lightning_fair.decisions.utility import Utility
+from lightning_fair.metrics.counts import extremes, ratio
+from lightning_fair.schema import Schema
+
+# Rows with more inputs, such as images, are not searched for signs of the group.
+MOST_PROXY_INPUTS = 20_000
+THRESHOLDS_ALONE = ("fixed", "shared", "per_group")
+
+
+class Fitted(NamedTuple):
+    calibration: Calibration
+    rule: Rule
+    #: If no useful rule was within a limit, the nearest value that one reached.
+    nearest_limit: float | None
+
+
+@dataclass
+class RuleFitter:
+    """Holds the rows, and the proxies, which do not depend on the network. Fitting again is then cheap.
+
+    Args:
+        rows: Rows that the network has not trained on, or whose `fold` names a member that has not.
+        training: The rows that the proxies learn from, with the same folds.
+        scope: Whom the limits cover.
+        schema: What the inputs mean, if they have names.
+        utility: What to maximise.
+        constraints: The limits.
+        balance: Training's weights by `[group slot, class]`, which accuracy is then weighed by too.
+        barred: `[inputs]`: those that the proxies must not use.
+        trusts_cut_off: Whether a logit of 0 means an even chance, as it does for a trained network.
+    """
+
+    rows: Batch
+    training: Batch
+    scope: Scope
+    schema: Schema | None
+    utility: Utility
+    constraints: Sequence[GapConstraint]
+    balance: Tensor | None
+    barred: Tensor
+    trusts_cut_off: bool = True
+
+    @cached_property
+    def weight(self) -> NDArray:
+        return np.ones(len(self.rows.y)) if self.rows.weight is None else self.rows.weight.double().numpy()
+
+    @cached_property
+    def heads(self) -> list[Head]:
+        """With no limit, those for independence, which the frontier then shows."""
+        can_learn = self.training.x.is_floating_point() and len(self.barred) <= MOST_PROXY_INPUTS
+        if self.utility.threshold in THRESHOLDS_ALONE or not can_learn:
+            return []
+        rows = self.training
+        counts = self.scope.new_counts().add(rows.y, rows.y, rows.group, levels=rows.level).sums[0].sum(-1)
+        return heads_for([self.scope.compare(one.as_limit()) for one in self.constraints or [GapConstraint()]], counts)
+
+    @cached_property
+    def proxies(self) -> Proxies | None:
+        folds = 1 if self.training.fold is None else int(self.training.fold.max()) + 1
+        return fit_proxies(self.heads, self.training, self.schema, max(folds, 1), self.barred) if self.heads else None
+
+    @cached_property
+    def features(self) -> NDArray:
+        """What the rule may lean on: the proxies, or the groups themselves."""
+        if self.utility.threshold == "per_group":
+            covered = [name not in self.scope.uncovered for name in self.scope.grouping.names]
+            return (self.rows.group.numpy()[:, None] == np.arange(len(covered))) * np.array(covered, np.float32)
+        if self.proxies is None:
+            return np.zeros((len(self.weight), 0), np.float32)
+        return torch.cat([self.proxies(part.x, part.fold) for part in self.rows.chunks()]).numpy()
+
+    def fit(self, logits: NDArray) -> Fitted:
+        """`logits` are `[N, outputs]`."""
+        calibration, offsets = self.without_limits(logits)
+        is_per_group = self.utility.threshold == "per_group"
+        description = f"The rule {self.utility.describe(self.scope.label)}"
+        if self.utility.threshold == "fixed" or not (self.constraints or is_per_group):
+            return Fitted(calibration, Rule(tuple(offsets.tolist()), description=f"{description}."), None)
+
+        solution = self.search(logits, calibration, offsets).solve(self.constraints, always=is_per_group)
+        constant, slopes = tuple((offsets + solution.weights[0]).tolist()), solution.weights[1:]
+        description += " under the limits" * bool(self.constraints)
+        if not solution.weights.any():
+            rule = Rule(constant, description=f"{description}, which hold with no correction.")
+        elif is_per_group:
+            rule = Rule(
+                constant, tuple(slopes[:, 0].tolist()), description=f"{description}, with a threshold per group."
+            )
+        elif self.proxies is None:
+            rule = Rule(constant, description=f"{description}, with one threshold for everyone.")
+        else:
+            description += ", and corrects scores by what the inputs reveal about the group."
+            rule = Rule(constant, (), self.proxies, torch.tensor(slopes, dtype=torch.float32), description)
+        free_offsets = tuple(offsets.tolist()) if self.constraints else None
+        return Fitted(calibration, replace(rule, free_offsets=free_offsets), self._nearest_limit(solution))
+
+    def without_limits(self, logits: NDArray) -> tuple[Calibration, NDArray]:
+        """The calibration, and what the best rule takes off the logits if there is no limit."""
+        calibration = Calibration.fit(logits, self.rows.y.numpy(), self.weight)
+        if self.trusts_cut_off and not self.utility.moves_cut_off:
+            return calibration, np.zeros(logits.shape[1])
+        stakes = np.average(self._stakes, axis=0, weights=self.weight)
+        return calibration, self.utility.offsets(
+            logits, self.weight, stakes, calibration, self.scope.label.favourable_id
+        )
+
+    def search(self, logits: NDArray, calibration: Calibration, offsets: NDArray) -> RuleSearch:
+        rows = self.rows
+        y, group = rows.y.numpy(), rows.group.numpy()
+        # Probabilities are far less noisy than labels, and the labels know what the score alone leaves out.
+        chances = (calibration.of_each_class(logits) + np.eye(len(self.scope.label.classes))[y]) / 2
+        level = np.zeros_like(y) if rows.level is None else rows.level.numpy()
+        repeats = None if rows.repeats is None else rows.repeats.numpy()
+        scored = ScoredRows(
+            logits - offsets, self.features, chances * self._stakes, y, group, self.weight, level, repeats
+        )
+        return RuleSearch(scored, self.scope, self.utility.approval_rate)
+
+    @cached_property
+    def _stakes(self) -> NDArray:
+        """`[N, C]`: what is lost by getting a row wrong, for each label that it might have."""
+        stakes = self.utility.stakes(np.bincount(self.rows.y, self.weight, len(self.scope.label.classes)))
+        if self.balance is not None and (stakes == 1).all() and not self.utility.costs:
+            return self.balance.cpu()[self.rows.group].numpy()
+        return np.broadcast_to(stakes, (len(self.weight), len(stakes)))
+
+    def _nearest_limit(self, solution: Solution) -> float | None:
+        for limit in (constraint.as_limit() for constraint in self.constraints):
+            measured = self.scope.compare(limit).measure(solution.counts)
+            if (measured.excess(limit) > 1e-12).any():
+                lowest, highest = extremes(measured.rates)
+                return float(np.nanmax(highest - lowest) if limit.ratio is None else np.nanmin(ratio(lowest, highest)))
+        return None

@@ -1,0 +1,35 @@
+"""What a row's inputs reveal about its group, which a rule can lean on in place of the sensitive column."""
+
+import torch
+from torch import Tensor, nn
+
+from lightning_fair.networks.embedding import PiecewiseLinear
+from lightning_fair.networks.members import of_own_fold
+from lightning_fair.schema import Schema
+
+#: Coarser than a network's: the bins' number is squared in the cost of fitting.
+MAX_RAMPS = 96
+
+
+class Proxies(nn.Module):
+    """Logistic models, additive in the columns, each of the chance that a row is in one group.
+
+    They are cross-fitted as the network is. New rows get the mean of the folds' weights.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, schema: Schema | None, folds: int, heads: int) -> None:
+        super().__init__()
+        self.embedding = PiecewiseLinear(inputs, schema, MAX_RAMPS)
+        self.register_buffer("weight", torch.zeros(folds, heads, self.embedding.width))
+        self.register_buffer("bias", torch.zeros(folds, heads))
+
+    def forward(self, x: Tensor, fold: Tensor | None = None) -> Tensor:
+        """`[B, heads]`. A row with a `fold` gets the model that was fitted without it."""
+        features = self.embedding(x.flatten(1).to(self.weight))
+        if fold is None:
+            return nn.functional.linear(features, self.weight.mean(0), self.bias.mean(0)).sigmoid()
+        by_fold = nn.functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
+        return of_own_fold(by_fold.unflatten(1, self.bias.shape), fold).sigmoid()

@@ -1,0 +1,95 @@
+"""Giving a run's network its calibration and its decision rule, on rows that it has not trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lightning_fair import specs
+from lightning_fair.batch import NO_FOLD, Batch
+from lightning_fair.constraints import GapConstraint, Scope
+from lightning_fair.datamodules import BaseTabularDataModule
+from lightning_fair.decisions import Utility
+from lightning_fair.decisions.fitting import RuleFitter
+from lightning_fair.model import Model
+from lightning_fair.namespace import pl
+from lightning_fair.networks.base_score import BaseScore
+from lightning_fair.networks.logits import one_logit
+from lightning_fair.networks.members import member_count
+from lightning_fair.training.loaders import gathered, tabular_data, training_sample, validation_loader
+
+#: With more rows than this, the margin that a limit needs hardly shrinks any further.
+MOST_ROWS = 200_000
+
+
+def is_cross_fitted(model: Model) -> bool:
+    """Whether every row of a table can be scored as a new one."""
+    return member_count(model.network) > 1 or isinstance(model.network, BaseScore)
+
+
+def held_out_loaders(data: BaseTabularDataModule, model: Model) -> list[Any]:
+    """Validation rows, and training rows too if those can be scored as new ones and are needed."""
+    validation = data.evaluation_loader("val")
+    is_enough = len(validation.dataset) >= MOST_ROWS // 2  # type: ignore[arg-type]
+    return [data.evaluation_loader("train"), validation] if is_cross_fitted(model) and not is_enough else [validation]
+
+
+def held_out_logits(model: Model, rows: Batch) -> NDArray:
+    """`[N, outputs]`, from the network alone."""
+    bare, parts = Model(model.network), []
+    for part in rows.chunks():
+        x = bare.as_input(part.x)
+        parts.append(bare.decide(x, fold=None if part.fold is None else part.fold.to(x.device)).logits.cpu())
+    return one_logit(torch.cat(parts)).view(len(rows.y), -1).numpy()
+
+
+@dataclass
+class Tuner:
+    """Fits again only when the weights or the aims have changed."""
+
+    utility: Utility
+    constraints: Sequence[GapConstraint]
+    nearest_limit: float | None = None
+    fitter: RuleFitter | None = None
+    #: The weights' sums and the aims that the present rule is for.
+    tuned_for: list[Any] = field(default_factory=list)
+
+    @property
+    def changes_decisions(self) -> bool:
+        return self.utility.moves_cut_off or (bool(self.constraints) and self.utility.threshold != "fixed")
+
+    def gather(self, trainer: pl.Trainer, model: Model, scope: Scope, balance: Tensor | None, barred: Tensor) -> None:
+        """Read the rows, once for a whole fit."""
+        data = tabular_data(trainer)
+        loaders = held_out_loaders(data, model) if data else filter(None, [validation_loader(trainer)])
+        rows = gathered(trainer, loaders, MOST_ROWS)
+        if rows is None and self.changes_decisions:
+            pl.utilities.rank_zero_warn(
+                "With no validation data, limits are not checked, and the rule is fitted on training rows."
+            )
+            rows = training_sample(trainer)
+        if rows is None:
+            return
+
+        def training() -> Batch:
+            if data and len(held_out_loaders(data, model)) == 2 and rows.fold is not None:
+                return rows.take(rows.fold != NO_FOLD)
+            own = gathered(trainer, [data.evaluation_loader("train")], MOST_ROWS // 4) if data else None
+            return training_sample(trainer) if own is None else replace(own, fold=None)
+
+        trusts_cut_off = not isinstance(model.network, BaseScore) or model.network.holds_probabilities
+        self.fitter = RuleFitter(
+            rows, training(), scope, model.schema, self.utility, self.constraints, balance, barred, trusts_cut_off
+        )
+
+    def tuned(self, model: Model) -> Model:
+        sums = [float(values.cpu().double().sum()) for values in model.network.state_dict().values()]
+        state = [sums, specs.describe([self.constraints, vars(self.utility)])]
+        if self.fitter is None or state == self.tuned_for:
+            return model
+        calibration, rule, self.nearest_limit = self.fitter.fit(held_out_logits(model, self.fitter.rows))
+        self.tuned_for = state
+        return replace(model, calibration=calibration, rule=rule)
