@@ -297,7 +297,7 @@ class RobustModule(pl.LightningModule):
         self.finish()
 
     def finish(self) -> None:
-        """Put the weights that the run keeps in place of those in training, and fit their rule. `fit` ends with this."""
+        """Put the weights that the run keeps in place of those in training, and fit their rule, as `fit` ends."""
         self._keeper.load_kept(self)
         self.problem.model = self.tuner.tuned(self.model)
 
@@ -320,7 +320,7 @@ class RobustModule(pl.LightningModule):
     # Counting is NumPy work, which `torch.compile` would trace in vain.
     @torch.compiler.disable
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any] | None:
-        """Returns each row's `x`, `y`, `group`, `weight`, `logits`, `prediction`, `loss` and `robust`, for callbacks."""
+        """Callbacks get each row's `x`, `y`, `group`, `weight`, `logits`, `prediction`, `loss` and `robust`."""
         assert self._evaluation is not None
         rows = self._evaluation.paddings[dataloader_idx].trim(self.problem.checked(batch, self.network))
         if rows is None:

@@ -137,7 +137,7 @@ class ModelAudit:
         held = []
         for step in CURVE_STEPS:
             # A row that fell at a smaller radius falls at every larger one.
-            if step and len(standing := holds.nonzero()[:, 0]):
+            if (step or (threat.basis and not threat.basis.needs_radius)) and len(standing := holds.nonzero()[:, 0]):
                 rows = sample.take(standing)
                 radii = threat.radii(unit, rows.group) * step
                 holds[standing] = robustness_of(model, rows, threat, radii, holds[standing]).withstood
@@ -147,7 +147,7 @@ class ModelAudit:
         certified, certified_by_group = self.totals.robust_accuracy("certified") or (None, None)
         return {
             "radius": radius,
-            "exact": certified == overall,
+            "exact": is_exact_for(model.rule.applied_to(model.network, sample.x, sample.group)[0], threat.basis),
             "accuracy": overall,
             "groups": by_group,
             "certified_accuracy": certified,

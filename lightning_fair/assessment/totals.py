@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_fair.adversaries import withstands_attack
+from lightning_fair.adversaries import Bracket, bracket
 from lightning_fair.assessment.threat import Threat
 from lightning_fair.batch import Batch
 from lightning_fair.constraints import Scope
@@ -17,27 +17,19 @@ from lightning_fair.metrics.limits import Limit
 from lightning_fair.model import Decisions, Model
 
 
-class Robustness(NamedTuple):
-    """`[B]` each: whether a row is right everywhere in the region, by proof and as far as attacks can tell."""
-
-    proven: Tensor | None
-    withstood: Tensor
-    #: Why there is no proof.
-    reason: str | None = None
-
-
 class Assessed(NamedTuple):
     batch: Batch
     decisions: Decisions
-    robustness: Robustness | None
+    robustness: Bracket | None
 
 
-def robustness_of(model: Model, batch: Batch, threat: Threat, radius: Tensor | float, right: Tensor) -> Robustness:
+def robustness_of(model: Model, batch: Batch, threat: Threat, radius: Tensor | float, right: Tensor) -> Bracket:
     """Of the decision that ships. Only rows that are `right` count, since it may have trained on them."""
     network, threshold = model.rule.applied_to(model.network, batch.x, batch.group)
     if threat.basis is None or not batch.x.is_floating_point():
-        return Robustness(right, right)
-    return Robustness(None, right & withstands_attack(network, batch.x, batch.y, radius, threat.basis, threshold))
+        return Bracket(right, right, None)
+    proven, withstood, reason = bracket(network, batch.x, batch.y, radius, threat.basis, threshold)
+    return Bracket(None if proven is None else proven & right, withstood & right, reason)
 
 
 @torch.no_grad()

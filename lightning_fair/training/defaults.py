@@ -50,6 +50,11 @@ def architecture_for(
     return given or (EmbeddedMLP() if data and not has_own_builder and not isinstance(data, PAPER_DATA) else Affine())
 
 
+def region_for(given: Region | None, data: BaseTabularDataModule | None) -> Region | None:
+    """The paper's data sets keep its plain ball."""
+    return given or (Region(bounds=False) if isinstance(data, PAPER_DATA) else None)
+
+
 def as_stored(own: Architecture | None, stored: Architecture | None) -> Architecture | None:
     """The architecture that a checkpoint's weights are for, where the module's own leaves that open."""
     if isinstance(own, EmbeddedMLP) and isinstance(stored, EmbeddedMLP) and stored.max_ramps is None:
@@ -61,13 +66,13 @@ def point_out_futile_attacks(
     trainer: pl.Trainer, network: nn.Module, adversary: Adversary, threat: Threat, radius: float | None
 ) -> None:
     """`radius` is None unless the loss is plain two-class cross-entropy on the worst rows, as the ceiling needs."""
-    if threat.basis is None:
+    if (basis := threat.basis) is None:
         if not (threat.schema and threat.schema.base_score):
             pl.utilities.rank_zero_warn(
                 "No column is numeric, so nothing is perturbed. A region can let categories move."
             )
         return
-    every_input_free = threat.basis.columns is None and threat.group_radii is None
+    every_input_free = basis.is_round and basis.size == basis.width and not basis.swaps and threat.group_radii is None
     if (
         radius
         and threat.schema

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_fair import specs
+from lightning_fair.adversaries import require_logits
 from lightning_fair.adversaries.regions import Region
 from lightning_fair.assessment import Threat
 from lightning_fair.batch import Batch
@@ -75,12 +76,16 @@ class Problem:
     ) -> nn.Module:
         """Agree with the data on the columns, and return a network for them: `network`, if that fits."""
         data = data if isinstance(data, BaseTabularDataModule) else None
-        named = [*getattr(self._region, "named_columns", ()), *(self._given.named_columns if self._given else ())]
+        named = [
+            *(self._region.named_columns if self._region else ()),
+            *(self._given.named_columns if self._given else ()),
+        ]
         if data:
             # Rows must be encoded as the model learnt them, whatever a datamodule would fit for itself.
             if self.model.schema:
                 data.use_schema(self.model.schema)
             data.carry(1, self._within, named)
+            self._region = defaults.region_for(self._region, data)
             self.model = replace(self.model, schema=data.schema, inputs=data.schema.width)
             self.scope = replace(self.scope, levels=data.levels)
             self.balance = None if data.cell_weights is None else torch.as_tensor(data.cell_weights)
@@ -157,14 +162,17 @@ class Problem:
 
     def checked(self, given: Any, network: nn.Module) -> Batch:
         """A datamodule's batch is right by construction. A plain loader's is checked, and may settle the sizes."""
-        if isinstance(given, Batch) and self._built_from:
+        if isinstance(given, Batch) and self._has_run and self.model.schema:
             return given
         return self._checked(Batch.of(given), network)
 
     @torch.compiler.disable
     def _checked(self, batch: Batch, network: nn.Module) -> Batch:
         groups, classes = len(self.scope.grouping.names), len(self.scope.label.classes)
-        if self._built_from is None and not self._has_run:
+        if not self._has_run:
+            require_logits(network, Model(network).as_input(batch.x[:2]).clone())
+            self._has_run = self._built_from is not None
+        if not self._has_run:
             found = class_count(Model(network).decide(Model(network).as_input(batch.x[:2]).clone()).network_logits)
             if self.model.schema and found != classes:
                 raise InputError(f"The network's output is for {found} classes, but the data has {classes}.")
