@@ -148,5 +148,6 @@ def test_a_damaged_schema_works_or_is_refused(data, replacement):
 
 
 def test_tables_load_without_torch_or_scikit_learn():
-    code = "import sys, lightning_fair.tables, lightning_fair.schema.fitting; print({'torch', 'sklearn', 'scipy'} & set(sys.modules))"
+    code = "import sys, lightning_fair.tables, lightning_fair.schema.fitting\n"
+    code += "print({'torch', 'sklearn', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -58,6 +58,13 @@ def test_normal_and_log_normal_columns_become_standard_normal(shape):
     assert kstest(fit_scale("x", SHAPES[shape]).to_inputs(SHAPES[shape]), "norm").statistic < 0.03
 
 
+def test_long_tails_on_both_sides_leave_the_middle_its_spread():
+    values = np.where(np.arange(ROWS) % 5, NORMAL, np.exp(12 + NORMAL) * np.where(np.arange(ROWS) % 2, 30, -1))
+    inputs = fit_scale("x", values).to_inputs(values)
+    assert np.diff(np.quantile(inputs, [0.25, 0.75])) > 0.5
+    assert np.abs(inputs).max() < 20
+
+
 def test_a_code_that_many_rows_have_does_not_erase_the_others():
     column = fit_scale("x", np.where(np.arange(ROWS) % 5, SHAPES["normal"], 9_999_999))
     assert np.diff(column.to_inputs([41_000, 59_000])) > 1
@@ -105,8 +112,8 @@ def test_no_stored_figure_is_a_value_that_few_people_hold(shape, standardise, ro
     assert (values > column.seen[1]).sum() >= CROWD
 
 
-def test_one_value_among_zeros_shapes_no_figure():
-    assert fit_scale("x", np.append(np.zeros(999), 1_234_567)) == fit_scale("x", np.append(np.zeros(999), 7))
+def test_one_value_among_zeros_shows_only_its_order_of_magnitude():
+    assert fit_scale("x", np.append(np.zeros(999), 1_234_567)) == fit_scale("x", np.append(np.zeros(999), 7_654_321))
 
 
 def test_decoding_gives_the_table_back():

@@ -119,7 +119,7 @@ def _in_arrow(series: pd.Series) -> bool:
 def _cast(texts: pd.Series) -> NDArray[np.float64]:
     # Text that Arrow holds is cast in place, several times faster than through Python's strings.
     numbers = texts.astype("float64[pyarrow]") if _in_arrow(texts) else texts.astype("Float64")
-    return numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(numbers.to_numpy(dtype=np.float64, na_value=np.nan), dtype=np.float64)
 
 
 def _parse_plain(series: pd.Series, file_mark: str | None) -> Numbers | None:

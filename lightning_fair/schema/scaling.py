@@ -35,10 +35,18 @@ def _bent(column: NumericColumn, ladder: Ladder) -> NumericColumn:
         # The shifted logarithm under which both sides are equally long. For a log-normal column the shift is 0.
         start = low if high - middle == long else high
         length = max(_rounded(short * (short / (long - short))), float(column.whole))
-        return replace(column, linear=(start, start), bend=length)
+        logarithmic = replace(column, linear=(start, start), bend=length)
+        # With long tails on both sides, it would squeeze the middle half of the rows into a point.
+        if np.ptp(logarithmic.to_inputs(ladder.quartiles())) > length / 2:
+            return logarithmic
     lower, upper = ladder.quartiles().tolist()
+    if lower == upper:
+        # Only a few people differ from the rest, so no more than the order of magnitude is taken from them.
+        distances = np.abs(ladder.values[ladder.values != lower] - lower)
+        size = float(10 ** np.ceil(np.log10(np.median(distances)))) if distances.size else 1.0
+        lower, upper = column.fill - size, column.fill + size
     ends = tuple(column.fill + _rounded(fence - column.fill) for fence in _fences(lower, upper).tolist())
-    return replace(column, linear=ends, bend=_rounded((upper - lower) / 2) or 1.0)
+    return replace(column, linear=ends, bend=_rounded((upper - lower) / 2))
 
 
 def _robustly_scaled(column: NumericColumn, ladder: Ladder) -> NumericColumn:
@@ -46,7 +54,7 @@ def _robustly_scaled(column: NumericColumn, ladder: Ladder) -> NumericColumn:
     inliers = column.to_inputs(ladder.values).clip(*_fences(*column.to_inputs(ladder.quartiles())))
     variance = np.average((inliers - np.average(inliers, weights=ladder.counts)) ** 2, weights=ladder.counts)
     # The deviation of equal numbers is rounding noise rather than 0.
-    scale = float(np.ptp(inliers) and np.sqrt(variance)) or 1.0
+    scale = float(np.ptp(inliers) and np.sqrt(variance)) or column.bend
     return replace(column, center=float(column.to_inputs(column.fill)), scale=scale)
 
 
