@@ -43,6 +43,7 @@ class LoanDataModule(BaseTabularDataModule):
         super().__init__(
             label="outcome",
             positive="repaid",
+            favourable="repaid",
             sensitive=["sex", "age"],
             cuts={"age": [40]},
             exclude=["year"],

@@ -6,6 +6,7 @@ model:
   network: Affine
   adversary: TRS
   radius: 0.1
+  region: {class_path: lightning_fair.Region, init_args: {bounds: false}}
   lr: 0.01
 data:
   class_path: Unfair2DDataModule

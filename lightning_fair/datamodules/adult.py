@@ -59,6 +59,7 @@ class AdultDataModule(BaseTabularDataModule):
         sensitive: sex, race, or both as [sex, race].
         features: The input columns, by their UCI names. By default all but the sensitive ones and fnlwgt,
             which is a sampling weight.
+        favourable: The label value that people would rather get.
         race_groups: Keep the census's five values of race, or merge them into white and non-white.
         train_rows: Train on the first rows of adult.data and validate on the rest, not on a seeded share.
         data_dir: The folder that has adult/adult.data. By default $LIGHTNING_FAIR_DATA, else the
@@ -75,6 +76,7 @@ class AdultDataModule(BaseTabularDataModule):
         sensitive: str | list[str] = "sex",
         features: list[str] | None = None,
         *,
+        favourable: str = ">50K",
         race_groups: Literal["census", "white"] = "census",
         train_rows: int | None = None,
         data_dir: str | Path | None = None,
@@ -90,6 +92,7 @@ class AdultDataModule(BaseTabularDataModule):
             sensitive=["sex", "race"] if sensitive == "both" else sensitive,
             positive=">50K",
             features=features,
+            favourable=favourable,
             exclude=[*as_names(exclude), *sampling_weight],
             test_share=0.0,
             **kwargs,

@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +16,6 @@ from torch.utils.data import DataLoader
 from lightning_fair import specs
 from lightning_fair.datamodules.encoding import Encoded, encode_splits, to_records
 from lightning_fair.datamodules.inputs import InputChoice
-from lightning_fair.datamodules.levels import Levels
 from lightning_fair.datamodules.loaders import (
     OrderedSampler,
     Shard,
@@ -23,18 +23,35 @@ from lightning_fair.datamodules.loaders import (
     default_batch_size,
     make_loader,
 )
-from lightning_fair.datamodules.population import Population
+from lightning_fair.datamodules.notes import describe_data
+from lightning_fair.datamodules.overlap import refuse_overlap
+from lightning_fair.datamodules.poison import Poison
+from lightning_fair.datamodules.population import Dealing, Population
 from lightning_fair.datamodules.roles import Roles
 from lightning_fair.datamodules.rows import Rows, Serving, unpack
 from lightning_fair.datamodules.sources import Source, Tables
-from lightning_fair.datamodules.splits import SPLITS, TEST, TRAIN, UNUSED, VAL, balancing_weights
-from lightning_fair.errors import InputError, listed, require_between, require_choice
+from lightning_fair.datamodules.splits import SPLITS, TEST, TRAIN, VAL, balancing_weights
+from lightning_fair.datamodules.stored import refuse_contradictions
+from lightning_fair.datamodules.targets import Targets
+from lightning_fair.errors import InputError, require_between, require_choice
+from lightning_fair.files import is_remote
 from lightning_fair.namespace import pl
 from lightning_fair.schema import Schema, normalise
-from lightning_fair.schema.notes import describe_reading
+from lightning_fair.schema.levels import Levels
+from lightning_fair.schema.naming import as_words
 from lightning_fair.schema.targets import cuts_by_column
+from lightning_fair.schema.values import one_stop
 
 _DEFAULT_VAL_SHARE = 0.2
+#: A value of a table, as YAML may read it.
+Value = str | int | float | bool
+
+
+class _Prepared(NamedTuple):
+    population: Population
+    schema: Schema
+    #: Why each of the other columns is no input.
+    left_out: dict[str, str]
 
 
 def as_names(names: str | list[str] | None) -> tuple[str, ...]:
@@ -50,11 +67,18 @@ class BaseTabularDataModule(pl.LightningDataModule):
         positive: The label value that counts as positive. Needed for two classes with no obvious order.
         features: The input columns. By default, every usable column but the label and the sensitive ones.
         favourable: The label value that people would rather get. Ratios, approval rates and reasons need it.
+        label_cuts: Cut points that turn a numeric label into classes, as in [10].
+        keep_classes: Take each of a label's many numbers for a class.
         exclude: Columns that are no inputs.
         categorical: Columns whose values are categories even if they look like numbers.
         sensitive_as_input: Give the model the sensitive columns too.
         cuts: Cut points for a numeric sensitive column, as in [25, 60] or {age: [25, 60]}.
-        weight: A column of row weights for the training loss.
+        merge: Values that form one group, as in {Other: [A, B]} or {race: {Other: [A, B]}}.
+        missing: More words that mean "no value", in any column.
+        person: The column that says whose row it is. A person's rows stay in one split and one fold. By default it is
+            looked for, as are copied rows. With false, every row counts as a new person.
+        weight: A column of row weights.
+        base_score: A column of another model's scores, to which the model learns only a correction.
         teacher: A column of another model's probabilities of the positive class to learn from, or one per class.
         standardise: Scale numeric inputs so that a few extreme rows do not matter, or with "plain" to mean 0 and
             standard deviation 1, on the training rows.
@@ -63,6 +87,8 @@ class BaseTabularDataModule(pl.LightningDataModule):
         val_share: The share of rows held out for validation, unless those are given. By default 0.2, which
             an ensemble also uses as one of its folds.
         test_share: The share of rows held out for testing, unless those are given.
+        poison: The share of labels to flip in the rows that are not test rows, to study the harm.
+        poison_against: Flip only this group's favourable labels.
         batch_size: Rows per training step in each process. By default, about a fiftieth of the training rows.
         eval_batch_size: Rows per validation or test step.
         num_workers: Worker processes per loader. Tables in memory are fastest with none; streamed ones use none.
@@ -78,21 +104,29 @@ class BaseTabularDataModule(pl.LightningDataModule):
         self,
         label: str,
         sensitive: str | list[str],
-        positive: str | int | float | bool | None = None,
+        positive: Value | None = None,
         features: list[str] | None = None,
         *,
-        favourable: str | int | float | bool | None = None,
+        favourable: Value | None = None,
+        label_cuts: list[float] | None = None,
+        keep_classes: bool = False,
         exclude: list[str] | None = None,
         categorical: list[str] | None = None,
         sensitive_as_input: bool = False,
         cuts: list[float] | dict[str, list[float]] | None = None,
+        merge: dict[Any, Any] | None = None,
+        missing: list[Value] | None = None,
+        person: bool | str = True,
         weight: str | None = None,
+        base_score: str | None = None,
         teacher: str | list[str] | None = None,
         standardise: bool | Literal["plain"] = True,
         balance: Literal["classes", "cells"] | None = None,
         balance_by: Literal["weights", "cutting"] = "weights",
         val_share: float | None = None,
         test_share: float = 0.2,
+        poison: float = 0.0,
+        poison_against: Value | None = None,
         batch_size: int | None = None,
         eval_batch_size: int = 4096,
         num_workers: int = 0,
@@ -117,11 +151,22 @@ class BaseTabularDataModule(pl.LightningDataModule):
         if val_share + test_share >= 1:
             raise InputError("val_share and test_share must add up to less than 1, to leave training rows.")
         columns = as_names(sensitive)
-        if normalise(label) in map(normalise, columns):
-            raise InputError(f"Column {label!r} cannot be both the label and sensitive.")
         self.roles = Roles(
-            label, positive, favourable, columns, cuts_by_column(columns, cuts), weight, as_names(teacher)
+            label=label,
+            positive=positive,
+            favourable=favourable,
+            label_cuts=cuts_by_column([label], label_cuts).get(label, ()),
+            keep_classes=keep_classes,
+            sensitive=columns,
+            cuts=cuts_by_column(columns, cuts),
+            merge=merge,
+            missing=as_words(missing or ()),
+            person=person if isinstance(person, str) else None,
+            weight=weight,
+            teacher=as_names(teacher),
+            base_score=base_score,
         )
+        self.person, self._poison = person, Poison(poison, poison_against)
         named = None if features is None else as_names(features)
         self.inputs = InputChoice(
             self.roles, named, as_names(exclude), as_names(categorical), sensitive_as_input, standardise
@@ -131,17 +176,18 @@ class BaseTabularDataModule(pl.LightningDataModule):
         self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
         self.seed = seed or 0
         self._stored_schema: Schema | None = None
-        self._prepared: tuple[Population, Schema, dict[str, str]] | None = None
+        self._prepared: _Prepared | None = None
         self._encoded: dict[Shard, Encoded] = {}
         self._folds: int | None = None
         self._within: str | None = None
+        self._keep = frozenset[str]()
         self._levels: Levels | None = None
         self._batch_size_for: Callable[[int], int] = default_batch_size
         self._has_printed = False
 
     def _absolute(self, name: str, value: Any) -> Any:
         is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and name in self.path_arguments)
-        return Path(value).expanduser().absolute() if is_path else value
+        return Path(value).expanduser().absolute() if is_path and not is_remote(value) else value
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned process encodes its own share, and must not rely on this one's scratch files.
@@ -175,6 +221,12 @@ class BaseTabularDataModule(pl.LightningDataModule):
         self._folds, self._batch_size_for = folds, batch_size or default_batch_size
         if within != self._within:
             self._within, self._levels, self._encoded = within, None, {}
+        kept_before, self._keep = self._keep, frozenset(map(normalise, keep))
+        if self._keep != kept_before and self._prepared and not self._stored_schema:
+            population, schema, _ = self._prepared
+            self._prepared = _Prepared(population, *self.inputs.fit(population, self._keep))
+            if self._prepared.schema != schema:
+                self._encoded, self._has_printed = {}, False
 
     @property
     def pools_validation(self) -> bool:
@@ -195,40 +247,43 @@ class BaseTabularDataModule(pl.LightningDataModule):
         return tuple(levels.names.values()) if levels else ()
 
     def use_schema(self, schema: Schema) -> None:
-        """Encode every split with a trained model's schema, in place of one fitted to the training rows."""
-        ours = [(normalise(name), self.roles.cuts.get(name)) for name in self.roles.sensitive]
-        theirs = [(normalise(name), schema.grouping.cuts.get(name)) for name in schema.grouping.columns]
-        if ours != theirs:
-            cuts = f" with cuts {schema.grouping.cuts}" if schema.grouping.cuts else ""
-            raise InputError(
-                f"The model's groups come from {listed(schema.grouping.columns)}{cuts}. Set `sensitive` and "
-                "`cuts` to match, or run `predict` and then `audit` to look at other groups."
-            )
-        self._stored_schema = schema
-        if self._prepared and self._prepared[1] != schema:
-            self._prepared, self._encoded = None, {}
+        """Encode every split with a trained model's schema, in place of one fitted to the training rows.
 
-    def _prepare(self) -> tuple[Population, Schema, dict[str, str]]:
+        Settings that contradict it are refused. If it has no favourable class, `self.schema` takes this datamodule's.
+        """
+        refuse_contradictions(self.inputs, schema)
+        self._stored_schema = replace(schema, label=schema.label.favouring(self.roles.favourable))
+        if self._prepared and self._prepared.schema != self._stored_schema:
+            self._prepared, self._levels, self._encoded = None, None, {}
+
+    def _prepare(self) -> _Prepared:
         if self._prepared is None:
-            loaded = self.load_tables()
+            loaded, stored = self.load_tables(), self._stored_schema
             tables = loaded if isinstance(loaded, Tables) else Tables(loaded)
-            cut = self.balance if self.balance_by == "cutting" else None
-            shares, stored = (self.val_share, self.test_share), self._stored_schema
-            population = Population(tables, self.roles, stored, shares, cut, self.seed)
-            if stored:
-                self._prepared = population, stored, {}
-            else:
-                columns, left_out = self.inputs.fit(population)
-                self._prepared = population, Schema(columns, population.label, population.grouping), left_out
+            try:
+                population = self._split(tables)
+            except InputError as error:
+                raise one_stop([str(error), *([] if stored else self.inputs.problems(tables))]) from None
+            prepared = _Prepared(population, *((stored, {}) if stored else self.inputs.fit(population, self._keep)))
+            refuse_overlap(population, prepared.schema)
+            self._prepared = prepared
         return self._prepared
+
+    def _split(self, tables: Tables) -> Population:
+        stored = self._stored_schema
+        cut = self.balance if self.balance_by == "cutting" else None
+        # A stored run's split must be repeated, even if it did not keep people apart.
+        by_person = self.person is not False and (self.roles.person is not None or not stored or stored.by_person)
+        dealing = Dealing((self.val_share, self.test_share), cut, self._poison, by_person, self.seed)
+        return Population(tables, self.roles, Targets.read(tables, self.roles, stored), dealing, self.inputs.exclude)
 
     @property
     def _population(self) -> Population:
-        return self._prepare()[0]
+        return self._prepare().population
 
     @property
     def schema(self) -> Schema:
-        return self._prepare()[1]
+        return self._prepare().schema
 
     @property
     def streamed(self) -> bool:
@@ -264,16 +319,7 @@ class BaseTabularDataModule(pl.LightningDataModule):
 
     def reading_notes(self) -> str:
         """How each column was read, and how many rows went where."""
-        population, schema, left_out = self._prepare()
-        train, val, test = map(population.count, (TRAIN, VAL, TEST))
-        asides = {
-            "left out for having no label": population.unlabelled,
-            "cut to balance the training rows": population.count(UNUSED),
-            "in no group, as a sensitive value is missing": int(population.sizes[:UNUSED, -1].sum()),
-        }
-        lines = [f"Rows: {train:,} training, {val:,} validation, {test:,} test."]
-        lines += [f"Rows {what}: {rows:,}." for what, rows in asides.items() if rows]
-        return "\n".join([*lines, "Columns:", describe_reading(schema, left_out)])
+        return describe_data(*self._prepare())
 
     def show_notes(self) -> None:
         """Print `reading_notes` once, if `verbose`. The first use of the rows does this."""

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lightning_fair.datamodules.levels import Levels
+from lightning_fair.datamodules.chunks import Chunk
 from lightning_fair.datamodules.loaders import Shard
-from lightning_fair.datamodules.population import Chunk, Population
+from lightning_fair.datamodules.population import Population
 from lightning_fair.datamodules.rows import DiskStore, MemoryStore
 from lightning_fair.datamodules.splits import SPLITS, TRAIN
 from lightning_fair.schema import Schema
+from lightning_fair.schema.levels import Levels
+from lightning_fair.schema.values import cell_error
+from lightning_fair.tables.cells import find_column
 from lightning_fair.tables.sizes import MAX_INPUT_CELLS, STREAM_ADVICE, require_within
 
 
@@ -27,6 +30,10 @@ class Encoded(NamedTuple):
 
 def to_records(chunk: Chunk, population: Population, schema: Schema, levels: Levels | None = None) -> NDArray:
     """Rows as they are stored. Categories are codes here, which keeps wide one-hot tables small."""
+    if schema.base_score is not None:
+        scores = find_column(chunk.frame, schema.base_score)
+        if (gaps := np.isnan(schema.column(schema.base_score).codes(scores))).any():
+            raise cell_error(scores, gaps, "is no score. `base_score` needs a number in each row.")
     fields: dict[str, tuple[str, NDArray]] = {
         "x": ("f4", schema.compact(chunk.frame)),
         "y": ("i2", chunk.labels),
@@ -37,7 +44,9 @@ def to_records(chunk: Chunk, population: Population, schema: Schema, levels: Lev
         mean = population.training_mass.sum() / population.count(TRAIN)
         fields["weight"] = "f4", population.roles.weights(chunk.frame) / mean
     if population.roles.teacher:
-        fields["teacher"] = "f4", population.teacher(chunk)
+        fields["teacher"] = "f4", population.roles.probabilities(chunk, schema.label)
+    if chunk.repeats is not None:
+        fields["repeats"] = "f4", chunk.repeats
     if levels:
         fields["level"] = "i2", levels.encode(chunk.frame)
     records = np.empty(len(chunk.labels), [(name, kind, part.shape[1:]) for name, (kind, part) in fields.items()])

@@ -46,6 +46,7 @@ class LSATDataModule(BaseTabularDataModule):
         sensitive: race, gender, or both as [race, gender].
         features: The input columns, by default lsat and ugpa. Also offered: zfygpa, zgpa, fam_inc, fulltime
             and tier.
+        favourable: The label value that people would rather get.
         race_groups: Merge race into white and non-white, or keep the study's five values.
         balance: Give each class, or each label-by-group cell, the same weight in training. 95% of students
             pass, so without this a model passes nearly everyone.
@@ -60,6 +61,7 @@ class LSATDataModule(BaseTabularDataModule):
         sensitive: str | list[str] = "race",
         features: list[str] | None = None,
         *,
+        favourable: int = 1,
         race_groups: Literal["white", "study"] = "white",
         balance: Literal["classes", "cells"] | None = "classes",
         data_dir: str | Path | None = None,
@@ -71,6 +73,7 @@ class LSATDataModule(BaseTabularDataModule):
             sensitive=sensitive,
             positive=1,
             features=["lsat", "ugpa"] if features is None else features,
+            favourable=favourable,
             balance=balance,
             **kwargs,
         )

@@ -1,16 +1,19 @@
 """The rows of a data set with their labels, groups and splits, before any input is encoded."""
 
 import hashlib
-from collections.abc import Iterator
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lightning_fair.datamodules.chunks import Chunk, first_rows
+from lightning_fair.datamodules.persons import PersonDealer
+from lightning_fair.datamodules.poison import Poison, poisoned
 from lightning_fair.datamodules.roles import Roles
-from lightning_fair.datamodules.sources import ParquetStream, Source, Tables, batches
+from lightning_fair.datamodules.sources import ParquetStream, Tables, batches
 from lightning_fair.datamodules.splits import (
     NO_TICKET,
     SPLITS,
@@ -21,139 +24,138 @@ from lightning_fair.datamodules.splits import (
     cut_to_balance,
     split_sizes,
 )
+from lightning_fair.datamodules.targets import Targets, identify
 from lightning_fair.errors import InputError
-from lightning_fair.schema import NO_LABEL, Grouping, Label, Schema, normalise
-from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
+from lightning_fair.schema import normalise
+from lightning_fair.schema.identity import Identity, Parts, find_identity
+from lightning_fair.schema.repeats import STREAMED_KEYS
 from lightning_fair.tables.cells import factorize, find_column
 
-#: From this many rows, a third class with a single row is a slip of the hand.
-_ROWS_TO_JUDGE_TYPOS = 20
 
+@dataclass(frozen=True)
+class Dealing:
+    """How the rows of the main table are dealt to splits."""
 
-class Chunk(NamedTuple):
-    """Rows that have a label, from one table."""
-
-    frame: pd.DataFrame
-    labels: NDArray[np.int64]
-    groups: NDArray[np.int64]
-    splits: NDArray[np.int8]
-    #: Numbers from which the folds of training rows follow.
-    tickets: NDArray[np.int64]
-    #: The split that the table was given for: TRAIN for the main one.
-    source: int
-
-    def take(self, rows: NDArray) -> "Chunk":
-        parts = (part[rows] for part in (self.labels, self.groups, self.splits, self.tickets))
-        return Chunk(self.frame.iloc[rows], *parts, self.source)  # type: ignore[call-arg, arg-type]
+    #: For validation and test, where no table is given for them.
+    shares: tuple[float, float]
+    #: "classes" or "cells", to cut those to equal size in the training rows.
+    cut: str | None
+    poison: Poison
+    #: Whether to keep each person's rows together.
+    by_person: bool
+    seed: int
 
 
 class Population:
-    """Counts a data set's cells and fixes its splits. Every later pass sees the same rows in each split.
+    """Fixes a data set's splits. Every pass sees the same rows in each split.
 
     Args:
         tables: The data.
-        roles: Its label, sensitive and weight columns.
-        schema: A stored schema whose classes and groups to use. By default they are fitted on all rows.
-        shares: The shares of the main table for validation and test, where no table is given for them.
-        cut: "classes" or "cells", to cut those to equal size in the training rows.
-        seed: Picks the rows of each split.
+        roles: The columns that are no inputs.
+        targets: Its classes and groups.
+        dealing: How to split it.
+        excluded: Columns that the user has left out.
     """
 
     def __init__(
-        self,
-        tables: Tables,
-        roles: Roles,
-        schema: Schema | None,
-        shares: tuple[float, float],
-        cut: str | None,
-        seed: int,
+        self, tables: Tables, roles: Roles, targets: Targets, dealing: Dealing, excluded: Collection[str]
     ) -> None:
-        self.roles, self._seed = roles, seed
-        self._sources = {split: source for split, source in enumerate(tables) if source is not None}
+        self.roles, self.targets, self.by_person, self._seed = roles, targets, dealing.by_person, dealing.seed
+        self._sources = tables.by_split()
         #: The splits that have a table of their own.
         self.given = self._sources.keys() - {TRAIN}
         self.streamed = any(isinstance(source, ParquetStream) for source in self._sources.values())
-        kinds = {split: self._distinct_rows(source) for split, source in self._sources.items()}
-        self.label, self.grouping = (schema.label, schema.grouping) if schema else self._fit(kinds)
+        #: How many people or kinds of row are remembered, if not all.
+        self.remembered = STREAMED_KEYS if self.streamed else None
+        in_memory = [split for split, source in self._sources.items() if isinstance(source, pd.DataFrame)]
+        self._read = {split: list(self._label(split)) for split in in_memory}
 
-        self.unlabelled = 0
-        cells = np.zeros((UNUSED + 1, len(self.grouping.names) + 1, len(self.label.classes)), dtype=np.int64)
-        for split, (frame, counts) in kinds.items():
-            known, labels, groups = self._identify(frame)
-            np.add.at(cells[split], (groups, labels), counts[known])
-            self.unlabelled += int(counts.sum() - counts[known].sum())
-        if schema is None:
-            self._check_classes(cells[TRAIN].sum(0))
-        val_share, test_share = (0.0 if split in kinds else share for split, share in enumerate(shares, 1))
-        self._main_sizes = split_sizes(cells[TRAIN], val_share, test_share)
-        if cut:
-            self._main_sizes = cut_to_balance(self._main_sizes, cut)
-        cells[TRAIN] = 0
-        #: Rows by `[split, group slot, class]`.
-        self.sizes = self._main_sizes + cells
-        for split, share in enumerate((1.0, val_share, test_share)):
-            if (share or split in kinds) and not self.count(split):
-                raise InputError(
-                    f"There are too few labelled rows ({self.sizes.sum()}) to fill the {SPLITS[split]} split."
+        counts = targets.counts
+        val_share, test_share = (0.0 if split in self.given else share for split, share in enumerate(dealing.shares, 1))
+        self.identity = self._identity(excluded) if dealing.by_person and counts[TRAIN].any() else None
+        self.persons: dict[int, PersonDealer] = {}
+        if self.identity:
+            for split in filter(lambda split: counts[split].any(), self._sources):
+                chunks, shares = self.labelled(split), (val_share, test_share)
+                self.persons[split] = PersonDealer(
+                    chunks, self.identity, counts[split], shares, self._seed, self.remembered
                 )
+            self._main_sizes = self._count(map(self.persons[TRAIN].deal, self.labelled(TRAIN)))
+        else:
+            self._main_sizes = split_sizes(counts[TRAIN], val_share, test_share)
+        if dealing.cut:
+            self._main_sizes = cut_to_balance(self._main_sizes, dealing.cut)
+        self._flips = dealing.poison.flips(self._main_sizes, targets.label, targets.grouping)
+        #: How many labels the poison has changed.
+        self.flipped = int(self._flips.sum())
+        self._held = {split: list(self._deal(split)) for split in in_memory}
+
+        #: Rows by `[split, group slot, class]`.
+        self.sizes = self._count(self.chunks(main_only=True)) if self.flipped else self._main_sizes.copy()
+        self.sizes[TRAIN + 1 : UNUSED] += counts[TRAIN + 1 :]
+        for split, share in enumerate((1.0, val_share, test_share)):
+            if (share or split in self.given) and not self.count(split):
+                few = f"labelled rows ({self.sizes.sum()})"
+                if self.identity:
+                    few = f"people ({len(self.persons[TRAIN].people.keys)}, by {self.identity})"
+                raise InputError(f"There are too few {few} to fill the {SPLITS[split]} split.")
 
     def count(self, split: int) -> int:
         return int(self.sizes[split].sum())
 
-    def _distinct_rows(self, source: Source) -> tuple[pd.DataFrame, NDArray]:
-        roles = self.roles
-        parts = batches(source, roles.columns, only_named=True)
-        return distinct_rows(parts, [roles.label], roles.sensitive, roles.cuts)
+    def _count(self, chunks: Iterable[Chunk]) -> NDArray[np.int64]:
+        sizes = np.zeros((UNUSED + 1, *self.targets.counts.shape[1:]), dtype=np.int64)
+        for chunk in chunks:
+            np.add.at(sizes, (chunk.splits, chunk.groups, chunk.labels), 1)
+        return sizes
 
-    def _fit(self, kinds: dict[int, tuple[pd.DataFrame, NDArray]]) -> tuple[Label, Grouping]:
-        frame = pd.concat([frame for frame, _ in kinds.values()])
-        label = fit_label(find_column(frame, self.roles.label), self.roles.positive).favouring(self.roles.favourable)
-        return label, fit_grouping(frame, self.roles.sensitive, self.roles.cuts)
+    def _identity(self, excluded: Collection[str]) -> Identity | None:
+        if self.roles.person is not None:
+            find_column(first_rows(self.labelled(TRAIN)), self.roles.person)
+            return Identity((self.roles.person,))
+        return find_identity(partial(self.parts, TRAIN), excluded, self.remembered)
 
-    def _check_classes(self, rows: NDArray[np.int64]) -> None:
-        name, classes = self.label.name, self.label.classes
-        if not rows.all():
-            raise InputError(f"No training row has the class {classes[rows.argmin()]!r} of {name!r}.")
-        if len(rows) > 2 and (rows > 1).sum() == 2 and rows.sum() >= _ROWS_TO_JUDGE_TYPOS:
-            raise InputError(
-                f"The label {name!r} has two classes, and one row that says {classes[rows.argmin()]!r}. "
-                "Correct or remove that row."
+    def _label(self, split: int) -> Iterator[Chunk]:
+        for frame in batches(self._sources[split], self.roles.columns, self.roles.missing):
+            known, labels, groups = identify(frame, self.roles, self.targets.label, self.targets.grouping)
+            splits, tickets = np.full(len(known), split, np.int8), np.full(len(known), NO_TICKET)
+            yield Chunk(
+                frame if len(known) == len(frame) else frame.iloc[known], split, labels, groups, splits, tickets
             )
 
-    def _identify(self, frame: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.int64]]:
-        labels = self.label.encode(find_column(frame, self.roles.label), allow_missing=True)
-        known = np.flatnonzero(labels != NO_LABEL)
-        return known, labels[known], self.grouping.encode(frame)[known]
+    def labelled(self, split: int) -> Iterator[Chunk]:
+        """One pass over the table that was given for a split, as it was read."""
+        return iter(self._read[split]) if split in self._read else self._label(split)
 
-    def _read(self, split: int) -> Iterator[Chunk]:
+    def parts(self, split: int) -> Parts:
+        return ((chunk.frame, chunk.groups) for chunk in self.labelled(split))
+
+    def _deal_rows(self) -> Iterator[Chunk]:
         dealer = SplitDealer(self._main_sizes, np.random.default_rng([self._seed, 2]))
         numbering = TicketDealer(self._main_sizes[TRAIN], np.random.default_rng([self._seed, 5]))
-        for frame in batches(self._sources[split], self.roles.columns):
-            known, labels, groups = self._identify(frame)
-            splits, tickets = np.full(len(known), split, np.int8), np.full(len(known), NO_TICKET)
-            if split == TRAIN:
-                splits = dealer.deal(labels, groups)
-                tickets = numbering.deal(labels, groups, splits)
-            yield Chunk(
-                frame if len(known) == len(frame) else frame.iloc[known], labels, groups, splits, tickets, split
-            )
+        for chunk in self.labelled(TRAIN):
+            splits = dealer.deal(chunk.labels, chunk.groups)
+            yield chunk._replace(splits=splits, tickets=numbering.deal(chunk.labels, chunk.groups, splits))
 
-    @cached_property
-    def _held(self) -> dict[int, list[Chunk]]:
-        in_memory = (split for split, source in self._sources.items() if isinstance(source, pd.DataFrame))
-        return {split: list(self._read(split)) for split in in_memory}
+    def _deal_persons(self) -> Iterator[Chunk]:
+        cutter = SplitDealer(self._main_sizes[[TRAIN, UNUSED]], np.random.default_rng([self._seed, 2]))
+        for chunk in map(self.persons[TRAIN].deal, self.labelled(TRAIN)):
+            rows = np.flatnonzero(chunk.splits == TRAIN)
+            chunk.splits[rows[cutter.deal(chunk.labels[rows], chunk.groups[rows]) > 0]] = UNUSED
+            yield chunk
+
+    def _deal(self, split: int) -> Iterator[Chunk]:
+        if split != TRAIN:
+            return (
+                map(self.persons[split].deal, self.labelled(split)) if split in self.persons else self.labelled(split)
+            )
+        chunks = self._deal_persons() if self.persons else self._deal_rows()
+        return poisoned(chunks, self._main_sizes, self._flips, self._seed) if self.flipped else chunks
 
     def chunks(self, main_only: bool = False) -> Iterator[Chunk]:
         """One pass over the main table, and by default the held-out tables too."""
         for split in [TRAIN] if main_only else self._sources:
-            yield from self._held.get(split) or self._read(split)
-
-    def teacher(self, chunk: Chunk) -> NDArray[np.float64]:
-        """The teacher's probabilities, or zeros for the rows of a held-out table, which nothing learns from."""
-        if chunk.source == TRAIN:
-            return self.roles.probabilities(chunk.frame, self.label)
-        classes = len(self.label.classes)
-        return np.zeros((len(chunk.labels), classes) if classes > 2 else len(chunk.labels))
+            yield from self._held.get(split) or self._deal(split)
 
     @cached_property
     def training_mass(self) -> NDArray:

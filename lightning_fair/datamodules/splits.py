@@ -9,7 +9,7 @@ TRAIN, VAL, TEST, UNUSED = range(4)
 NO_TICKET = -1
 
 
-def _apportion(counts: NDArray[np.int64], share: float) -> NDArray[np.int64]:
+def apportion(counts: NDArray[np.int64], share: float) -> NDArray[np.int64]:
     """Round a share of each count so that the total is right too, class by class and overall."""
     running = np.floor(np.cumsum(counts.T) * share + 0.5).astype(np.int64)
     return np.diff(running, prepend=0).reshape(counts.T.shape).T
@@ -19,8 +19,8 @@ def split_sizes(counts: NDArray[np.int64], val_share: float, test_share: float) 
     """From rows by `[group slot, class]` to rows by `[split, group slot, class]`."""
     held_share = val_share + test_share
     # Every cell keeps a training row, so the model has seen each class and group that it is judged on.
-    held = np.minimum(_apportion(counts, held_share), np.maximum(counts - 1, 0))
-    test = _apportion(held, held_share and test_share / held_share)
+    held = np.minimum(apportion(counts, held_share), np.maximum(counts - 1, 0))
+    test = apportion(held, held_share and test_share / held_share)
     return np.stack([counts - held, held - test, test, np.zeros_like(counts)])
 
 
@@ -30,7 +30,7 @@ def cut_to_balance(sizes: NDArray[np.int64], balance: str) -> NDArray[np.int64]:
     if balance == "classes":
         totals = kept.sum(0)
         for label in np.flatnonzero(totals):
-            kept[:, label] = _apportion(kept[:, label], totals[totals > 0].min() / totals[label])
+            kept[:, label] = apportion(kept[:, label], totals[totals > 0].min() / totals[label])
     elif (grouped := kept[:-1]).any():
         kept[:-1] = np.minimum(grouped, grouped[grouped > 0].min())
     return np.stack([kept, sizes[VAL], sizes[TEST], sizes[TRAIN] - kept])

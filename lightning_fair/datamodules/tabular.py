@@ -3,19 +3,23 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
-
 from lightning_fair.datamodules.base import BaseTabularDataModule
 from lightning_fair.datamodules.sources import ParquetStream, Source, Tables
 from lightning_fair.errors import InputError
-from lightning_fair.tables import read_table
+from lightning_fair.tables import Frame, read_table
 
 
 class TabularDataModule(BaseTabularDataModule):
-    """A CSV, TSV, Parquet or xlsx file, a DataFrame, or a folder of Parquet files, which is streamed.
+    """A file, a pandas, polars or Arrow frame, or a folder of Parquet files, which is streamed.
+
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"age": range(20, 70), "sex": ["F", "M"] * 25, "hired": [0, 0, 1, 1, 1] * 10})
+    >>> data = TabularDataModule(table, label="hired", sensitive="sex", features=["age"], verbose=False)
+    >>> data.training_counts.tolist()
+    [[6, 9], [6, 9], [0, 0]]
 
     Args:
-        path: The table.
+        path: The table. A file may be at an fsspec address, such as s3://bucket/people.csv.
         label: The column to predict.
         sensitive: The column that defines the groups, or several for their intersections.
         positive: The label value that counts as positive. Needed for two classes with no obvious order.
@@ -30,14 +34,14 @@ class TabularDataModule(BaseTabularDataModule):
 
     def __init__(
         self,
-        path: str | Path | pd.DataFrame,
+        path: str | Path | Frame,
         label: str,
         sensitive: str | list[str],
         positive: str | int | float | bool | None = None,
         features: list[str] | None = None,
         *,
-        val_path: str | Path | pd.DataFrame | None = None,
-        test_path: str | Path | pd.DataFrame | None = None,
+        val_path: str | Path | Frame | None = None,
+        test_path: str | Path | Frame | None = None,
         encoding: str = "utf-8",
         decimal: Literal[".", ","] | None = None,
         sheet: str | None = None,
@@ -50,7 +54,7 @@ class TabularDataModule(BaseTabularDataModule):
         )
         self.encoding, self.decimal, self.sheet, self.verbose = encoding, decimal, sheet, verbose
 
-    def _open(self, source: Path | pd.DataFrame) -> Source:
+    def _open(self, source: str | Path | Frame) -> Source:
         if isinstance(source, Path) and source.is_dir():
             return ParquetStream(source)
         named = [*self.roles.columns, *(self.inputs.features or ())]

@@ -51,6 +51,7 @@ class Unfair2DDataModule(BaseTabularDataModule):
             label="hired",
             sensitive="group",
             positive=1,
+            favourable=1,
             categorical=None,
             cuts=None,
             weight=None,

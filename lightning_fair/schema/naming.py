@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from lightning_fair.schema.values import spelling, value_key
+from lightning_fair.schema.values import is_number, spelling, value_key
 from lightning_fair.tables.cells import factorize
 
 #: What the user may have typed where YAML gives True, False or None, which a parser may then turn into text.
@@ -42,5 +42,7 @@ def emptied(series: pd.Series, words: Collection[str]) -> pd.Series:
     if not words:
         return series
     keys = set(map(value_key, words))
+    if series.dtype.kind in "iuf":
+        return series.mask(series.isin([float(key) for key in keys if is_number(key)]))
     codes, cells = factorize(series)
     return series.mask(np.array([*(value_key(cell) in keys for cell in cells.tolist()), False])[codes])

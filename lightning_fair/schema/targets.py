@@ -1,5 +1,6 @@
 """Finding the classes of the label, and the groups of the sensitive columns."""
 
+import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from lightning_fair.schema.grouping import JOINER, banded, combinations, renamed
 from lightning_fair.schema.label import unprotected
 from lightning_fair.schema.naming import as_words, emptied, index_of
 from lightning_fair.schema.numbers import as_numbers
-from lightning_fair.schema.values import MAYBE_MISSING, TRUTH, Values, is_number, spelling, value_key
+from lightning_fair.schema.values import MAYBE_MISSING, TRUTH, Values, is_number, one_stop, spelling, value_key
 from lightning_fair.tables.cells import factorize, find_column
 from lightning_fair.tables.sizes import MAX_CLASSES, MAX_GROUPS, require_within
 
@@ -126,17 +127,20 @@ def _new_names(column: str, values: Values, pairs: Iterable[tuple[object, str]])
     return names
 
 
-def _doubts(columns: Sequence[str], parts: Sequence[Values], merged: Mapping[str, Mapping], flag: str) -> list[str]:
+def _doubts(
+    columns: Sequence[str], parts: Sequence[Values], merged: Mapping[str, Mapping], missing: Sequence[str], flag: str
+) -> list[str]:
     """NA is how R writes a missing value, and also Native American. A few such rows can decide a gap."""
     doubts = []
     for column, part in zip(columns, parts, strict=True):
         settled = set(map(value_key, merged.get(column, {}).values()))
         for word in (text for key, text in part.real().items() if key in _AMBIGUOUS - settled):
             typed = word if word.isalpha() else f'"{word}"'
+            words = ", ".join([*map(json.dumps, missing), typed])
             group = f"{{{typed}: [{typed}]}}" if len(columns) == 1 else f"{{{column}: {{{typed}: [{typed}]}}}}"
             doubts.append(
                 f"Is {word!r} in the sensitive column {column!r} a missing value or a group? "
-                f"If it is missing, set {flag}missing='[{typed}]'. If it is a group, set {flag}merge='{group}'."
+                f"If it is missing, set {flag}missing='[{words}]'. If it is a group, set {flag}merge='{group}'."
             )
     return doubts
 
@@ -176,8 +180,8 @@ def fit_grouping(
     unmerged = dict(zip(columns, _sensitive_parts(frame, columns, checked, words), strict=True))
     merged = {name: _new_names(name, unmerged[name], pairs) for name, pairs in merges_by_column(columns, merge).items()}
     parts = [renamed(part, merged.get(column, {})) for column, part in unmerged.items()]
-    if doubts := _doubts(columns, parts, merged, flag):
-        raise InputError("\n".join(doubts))
+    if doubts := _doubts(columns, parts, merged, words, flag):
+        raise one_stop(doubts)
     for column, part in zip(columns, parts, strict=True):
         if sum(is_number(key) and "." in key for key in part.keys) > _MOST_FRACTIONS:
             raise InputError(f"The sensitive column {column!r} holds measurements. {_CUTS_ADVICE}")

@@ -48,7 +48,8 @@ def test_adult_has_its_published_counts(real_data):
     _, y, group = whole(data, "test")
     assert (len(y), y.sum(), (group == 0).sum(), y[group == 0].sum()) == (16_281, 3846, 5421, 590)
     assert data.training_counts.sum() + len(whole(data, "val")[1]) == 32_561
-    assert data.schema.width == 104
+    assert data.schema.position("relationship", "Husband") == data.schema.position("relationship", "Wife")
+    assert len(data.schema.features) == 12
     assert not {"sex", "fnlwgt", "income"} & {column.name for column in data.schema.features}
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,3 +114,18 @@ def test_the_favourable_class_is_stored_and_never_assumed(people, numbered):
     assert Schema.from_dict(schema.to_dict()) == schema
     with pytest.raises(InputError, match="'maybe' is not a value of 'hired'"):
         numbered(people, favourable="maybe").setup()
+
+
+@pytest.mark.parametrize("under_trainer", [False, True])
+def test_a_column_that_the_model_names_stays_an_input(people, capsys, under_trainer):
+    people["title"] = people["sex"].map({"F": "Ms", "M": "Mr"})
+    data = TabularDataModule(people, "hired", "sex")
+    data.trainer = SimpleNamespace(world_size=1) if under_trainer else None
+    data.setup("fit")
+    assert ("title   left out" in capsys.readouterr().out) != under_trainer
+    data.carry(keep=["Title"])
+    assert next(iter(data.train_dataloader())).x.shape[1] == data.schema.width == 7
+    data.carry(keep=["Title"])
+    data.setup("test")
+    data.test_dataloader()
+    assert capsys.readouterr().out == data.reading_notes() + "\n"

@@ -169,7 +169,7 @@ def test_training_sample(table, numbered, rows_of):
 @pytest.mark.parametrize("set_up_first", [False, True])
 def test_a_stored_schema_encodes_every_split(people, numbered, set_up_first):
     schema = numbered(people.assign(row=people["row"] * 2), standardise="plain", positive="no").schema
-    data = numbered(people, test_path=people[:5])
+    data = numbered(people, test_path=people[:5], standardise=True)
     if set_up_first:
         data.setup()
     data.use_schema(schema)
