@@ -29,7 +29,7 @@ from lightning_fair.errors import InputError
 from lightning_fair.schema import normalise
 from lightning_fair.schema.identity import Identity, Parts, find_identity
 from lightning_fair.schema.repeats import STREAMED_KEYS
-from lightning_fair.tables.cells import factorize, find_column
+from lightning_fair.tables.cells import INDEX, ORIGIN, factorize, find_column
 
 
 @dataclass(frozen=True)
@@ -191,10 +191,15 @@ class Population:
         """A digest of the main table's cells, and of which rows are training rows."""
         digest = hashlib.sha256()
         for chunk in self.chunks(main_only=True):
-            names = [normalise(name) for name in chunk.frame.columns]
+            # The index of a table in memory is no part of its content.
+            frame = chunk.frame
+            frame = (
+                frame if ORIGIN in frame.attrs else frame.drop(columns=[*frame.attrs.get(INDEX, ())], errors="ignore")
+            )
+            names = [normalise(name) for name in frame.columns]
             digest.update(repr(sorted(names)).encode())
             for index in np.argsort(names, kind="stable").tolist():
-                series = chunk.frame.iloc[:, index]
+                series = frame.iloc[:, index]
                 if series.dtype.kind in "iuf":
                     digest.update(series.to_numpy(dtype="<f8", na_value=np.nan).tobytes())
                 else:

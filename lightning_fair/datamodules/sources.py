@@ -34,7 +34,7 @@ class Tables(NamedTuple):
 
 def _without(words: Collection[str], frame: pd.DataFrame) -> pd.DataFrame:
     for position in range(frame.shape[1] if words else 0):
-        frame.isetitem(position, emptied(frame.iloc[:, position], words))
+        frame.isetitem(position, emptied(frame.iloc[:, position], words).array)
     return frame
 
 

@@ -74,7 +74,8 @@ class KeyCounts:
         self.bound = np.uint64(np.iinfo(np.uint64).max)
 
     def add(self, keys: Keys, marks: NDArray[np.int64]) -> None:
-        self._marks.update(pd.Series(marks).value_counts().to_dict())
+        found, rows = np.unique(marks, return_counts=True)
+        self._marks.update(dict(zip(found.tolist(), rows.tolist(), strict=True)))
         counted = keys <= self.bound
         keys, marks = np.append(self.keys, keys[counted]), marks[counted]
         if not len(marks):

@@ -127,6 +127,7 @@ def test_the_fingerprint_follows_the_content(people, numbered):
     changed = people.copy()
     changed.loc[500, "town"] = "Oslo"
     assert numbered(people).fingerprint == numbered(people.iloc[:, ::-1]).fingerprint
+    assert numbered(people).fingerprint == numbered(people.rename_axis("line")).fingerprint
     assert numbered(people).fingerprint != numbered(changed).fingerprint
 
 
