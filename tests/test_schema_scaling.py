@@ -65,9 +65,10 @@ def test_long_tails_on_both_sides_leave_the_middle_its_spread():
     assert np.abs(inputs).max() < 20
 
 
-def test_a_code_that_many_rows_have_does_not_erase_the_others():
-    column = fit_scale("x", np.where(np.arange(ROWS) % 5, SHAPES["normal"], 9_999_999))
-    assert np.diff(column.to_inputs([41_000, 59_000])) > 1
+@pytest.mark.parametrize("share", [0.2, 0.7])
+def test_a_code_that_many_rows_have_does_not_erase_the_others(share):
+    column = fit_scale("age", np.where(np.arange(ROWS) < share * ROWS, 9_876_543, SHAPES["whole"]))
+    assert np.diff(column.to_inputs([30, 50])) > 1
 
 
 def test_plain_scaling_is_by_mean_and_deviation_without_the_gaps():

@@ -44,8 +44,8 @@ def _bent(column: NumericColumn, ladder: Ladder) -> NumericColumn:
         # Only a few people differ from the rest, so no more than the order of magnitude is taken from them.
         distances = np.abs(ladder.values[ladder.values != lower] - lower)
         size = float(10 ** np.ceil(np.log10(np.median(distances)))) if distances.size else 1.0
-        lower, upper = column.fill - size, column.fill + size
-    ends = tuple(column.fill + _rounded(fence - column.fill) for fence in _fences(lower, upper).tolist())
+        lower, upper = middle - size, middle + size
+    ends = tuple(middle + _rounded(fence - middle) for fence in _fences(lower, upper).tolist())
     return replace(column, linear=ends, bend=_rounded((upper - lower) / 2))
 
 
