@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NumericColumn
@@ -149,6 +150,12 @@ class Basis:
             limits=self.limits and Limits(*(part.to(like) for part in self.limits)),
             swaps=self.swaps and self.swaps.to(like.device),
         )
+
+    def all_scales(self, like: Tensor) -> Tensor:
+        """One for each part of `z`, which is 1 for a direction."""
+        if self.scales is None:
+            return like.new_ones(self.size)
+        return functional.pad(self.scales, (0, self.size - self.singles), value=1).to(like)
 
     def push(self, z: Tensor) -> Tensor:
         """`A z` along the last axis."""

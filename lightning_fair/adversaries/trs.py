@@ -1,14 +1,17 @@
 """The trust-region adversary: maximise a second-order model of each row's loss, then refine."""
 
+import math
 from dataclasses import dataclass
 
+import torch
 from hessQuik.networks import NN
 from torch import Tensor, nn
 
-from lightning_fair.adversaries.ascent import ascend, unless_lower
+from lightning_fair.adversaries.ascent import Point, ascend, better, unless_lower
 from lightning_fair.adversaries.base import Adversary
 from lightning_fair.adversaries.derivatives import SOURCES, Objective
 from lightning_fair.adversaries.derivatives.hessquik import hessian_work, hessquik_is_right
+from lightning_fair.adversaries.room import Room
 from lightning_fair.errors import InputError, require_between, require_choice
 from lightning_fair.trust_region.exact import solve_in_eigenbasis
 from lightning_fair.trust_region.lanczos import solve_lanczos
@@ -16,6 +19,9 @@ from lightning_fair.trust_region.lanczos import solve_lanczos
 ROUTES = ("auto", "closed_form", "dense", "lanczos")
 # Up to this many numbers per row, hessQuik's whole Hessian costs no more than the Lanczos products.
 DENSE_WORK_LIMIT = 150
+# A model that follows every column's bins is off only by the hidden units that switch, and a short move switches few.
+# From this radius on it gets all the refining steps, and below it fewer in proportion.
+FULLY_REFINED_RADIUS = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,9 @@ class TRS(Adversary):
         if self.route == "closed_form":
             raise InputError("route='closed_form' needs an affine network, two classes and the default loss.")
 
+        if self.route == "auto" and (modelled := objective.by_columns(room)):
+            return self._refined_by_columns(objective, room, *modelled)
+
         objective, widen = objective.narrowed(1 + self.lanczos_steps + self.refine_steps)
         steps = self.refine_steps
         if self.goes_dense(objective.network):
@@ -78,3 +87,21 @@ class TRS(Adversary):
             else:
                 z = room.fitted(solve_lanczos(gradient, product, radius, self.lanczos_steps, maximise=True))
         return widen(unless_lower(objective, room, ascend(objective, z, room, steps), clean_value))
+
+    def _refined_by_columns(self, objective: Objective, room: Room, clean_value: Tensor, z: Tensor) -> Tensor:
+        """The first refining step is a new model around the answer, and the others follow the gradient."""
+        steps = (room.radius[:, 0] * (self.refine_steps / FULLY_REFINED_RADIUS)).add_(1e-3).clamp_(0, self.refine_steps)
+        most = int(steps.nan_to_num_(0).max())
+        if most and (modelled := objective.by_columns(room, z)):
+            value, again = modelled
+            best = Point(z, value)
+            length = room.stride * 0.5
+            for step in range(1, most + 1):
+                value, gradient = objective.value_and_gradient(again) if step < most else (objective.value(again), None)
+                best, won = better(best, Point(again, value.masked_fill(steps < step, -math.inf)))
+                if gradient is not None:
+                    length = torch.lerp(length * 0.5, length, won)
+                    again = room.step(again, gradient, length)
+        else:
+            best = Point(z, objective.value(z))
+        return unless_lower(objective, room, best, clean_value)

@@ -7,7 +7,7 @@ import torch
 
 from lightning_fair import Region
 from lightning_fair.adversaries.derivatives import open_objective
-from lightning_fair.adversaries.derivatives.chain_variants import EmbeddedChainObjective
+from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective, StackedObjective
 from lightning_fair.datamodules import TabularDataModule
 from lightning_fair.networks import EmbeddedMLP
 from lightning_fair.networks.stack import Stack
@@ -36,7 +36,7 @@ def test_values_gradients_and_products_equal_autograds(data, outputs, copies, re
     found = []
     for source in ("auto", "autodiff"):
         with open_objective(network, x, y, basis, source=source) as objective:
-            assert isinstance(objective, EmbeddedChainObjective) == (source == "auto")
+            assert isinstance(objective, EmbeddedChainObjective | StackedObjective) == (source == "auto")
             value, gradient, product = objective.expand()
             moved = objective.value_and_gradient(0.3 * z)
             found.append([value, gradient, *moved, product(vector) if product else 0 * vector])

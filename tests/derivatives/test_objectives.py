@@ -11,7 +11,7 @@ from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives import SOURCES, open_objective
 from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
-from lightning_fair.adversaries.derivatives.chain_variants import EmbeddedChainObjective
+from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective
 from lightning_fair.networks import MLP
 from lightning_fair.networks.logits import cross_entropy

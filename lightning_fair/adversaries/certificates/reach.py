@@ -35,9 +35,7 @@ class FirstLayer:
             self.ramp_sizes = self.ramp_weight.abs()
             self.segments = segments_of(self.ramps, chain.inputs)
             self.table = self.segments.table(self.ramps, ramp_weight)
-            is_ramped = self.segments.rows < len(self.segments.inputs)
-            #: Whether some input with ramps is moved by more than its own part of `z`.
-            self.is_entangled = basis.directions is not None and bool(basis.directions[:, is_ramped].any())
+            self.is_entangled = self.segments.are_moved_by(basis.directions)
 
     def at(self, x: Tensor) -> Tensor:
         values = torch.addmm(self.bias.flatten(), x, self.weight)
@@ -126,7 +124,7 @@ class Reach:
         slopes = basis.pull(by_input.mT).mT[:, None]
         rounds = LINEAR_ROUNDS
         if by_segment is not None:
-            slopes = torch.addcmul(slopes, by_segment, self._scales)
+            slopes = torch.addcmul(slopes, by_segment, basis.all_scales(slopes)[:, None])
             rounds = MARGIN_ROUNDS
         radius = None if basis.is_box else room.radius[rows, 0]
         bound, z = windows.maximise(slopes, radius, UNIT_ROUNDS if for_units else rounds)
@@ -159,13 +157,6 @@ class Reach:
     @cached_property
     def _is_single(self) -> Tensor:
         return torch.arange(self._basis.size, device=self.clean.device) < self._basis.singles
-
-    @cached_property
-    def _scales(self) -> Tensor:
-        scales = self.clean.new_ones(self._basis.size, 1)
-        if self._basis.scales is not None:
-            scales[: self._basis.singles, 0] = self._basis.scales
-        return scales
 
     @cached_property
     def _windows(self) -> Windows:

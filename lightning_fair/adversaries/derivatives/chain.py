@@ -203,13 +203,17 @@ class ChainObjective(Objective):
 
     def _backward(self, kept: list[Any], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         """The gradient in `z`, and the slope at each activation's output."""
+        slope, slopes = self._to_first_layer(kept, shares)
+        return self._rows(self._to_z(slope) if kept else slope), slopes
+
+    def _to_first_layer(self, kept: list[Any], shares: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         slope = self._slope_before_last_layer(shares)
         slopes: list[Tensor] = []
         for index in reversed(range(len(kept))):
             slopes.append(slope)
             slope = self._activations[index].times_slope(slope, kept[index])
-            slope = slope @ self._backward_weights[index] if index else self._to_z(slope)
-        return self._rows(slope), slopes[::-1]
+            slope = slope @ self._backward_weights[index] if index else slope
+        return slope, slopes[::-1]
 
     def _slope_before_last_layer(self, shares: Tensor | None) -> Tensor:
         weight, gain = self._backward_weights[-1], self._gain_through(len(self._activations))

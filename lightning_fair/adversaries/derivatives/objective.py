@@ -69,6 +69,13 @@ class Objective(ABC):
         """An objective with the same maximum, in fewer coordinates if that pays over `passes`, and the way back."""
         return self, lambda z: z
 
+    def by_columns(self, room: Room, z: Tensor | None = None) -> tuple[Tensor, Tensor] | None:
+        """The value at `z`, and the highest point of a model around it that has one function for each column.
+
+        None if the objective has no such model that is better than its gradient.
+        """
+        return None
+
     def room(self, radius: Tensor) -> Room:
         """The values of `z` that the region allows these rows. An attack that ignores it is projected into it."""
         if self._room is None or radius is not self._room.radius:

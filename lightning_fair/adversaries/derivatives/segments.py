@@ -4,12 +4,12 @@ Each is linear between two knots, and a row can reach only a few such segments. 
 region column by column, at a cost that follows the columns that move and not their bins.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.weak import WeakIdKeyDictionary
 
 from lightning_fair.adversaries.derivatives.layers import Ramps
 from lightning_fair.adversaries.room import Room
@@ -33,6 +33,10 @@ class Segments(NamedTuple):
     rising: Tensor
     rising_from: Tensor
 
+    def are_moved_by(self, directions: Tensor | None) -> bool:
+        """Whether some input with ramps is moved by more than its own part of `z`."""
+        return directions is not None and bool(directions.index_select(1, self.inputs).any())
+
     def table(self, ramps: Ramps, weight: Tensor) -> Tensor:
         """The slope of each unit on each segment, `[S, H]`, from the ramps' weights, `[R, H]`."""
         slopes = ramps.slopes.index_select(0, self.rising).to(weight)
@@ -41,28 +45,28 @@ class Segments(NamedTuple):
         )
 
 
+def segments_of(ramps: Ramps, width: int) -> Segments:
+    edges = torch.stack([part.cpu().double() for part in (ramps.sources, ramps.lows, ramps.highs)])
+    return _segments(edges.numpy().tobytes(), width, ramps.lows.dtype, ramps.lows.device)
+
+
 # Finding the segments costs as much as an attack, and a network's knots are the same in every step of training.
-_known: WeakIdKeyDictionary = WeakIdKeyDictionary()
+@lru_cache(maxsize=256)
+def _segments(edges: bytes, width: int, dtype: torch.dtype, device: torch.device) -> Segments:
+    sources, lows, highs = torch.frombuffer(bytearray(edges), dtype=torch.float64).view(3, -1)
+    found = _find_segments(sources.long(), lows.to(dtype), highs.to(dtype), width)
+    return Segments(*(part.to(device) for part in found))
 
 
-def segments_of(ramps: Ramps, inputs: int) -> Segments:
-    edges = torch.cat([ramps.lows, ramps.highs, ramps.sources.to(ramps.lows)])
-    known_edges, segments = _known.get(ramps.lows, (None, None))
-    if known_edges is None or known_edges.dtype != edges.dtype or not known_edges.equal(edges):
-        segments = _find_segments(ramps, inputs)
-        _known[ramps.lows] = edges, segments
-    return segments
-
-
-def _find_segments(ramps: Ramps, width: int) -> Segments:
-    inputs, owner = ramps.sources.unique(return_inverse=True)
-    values, rank = torch.cat([ramps.lows, ramps.highs]).unique(return_inverse=True)
+def _find_segments(sources: Tensor, lows: Tensor, highs: Tensor, width: int) -> Segments:
+    inputs, owner = sources.unique(return_inverse=True)
+    values, rank = torch.cat([lows, highs]).unique(return_inverse=True)
     keys, knot = (owner.repeat(2) * len(values) + rank).unique(return_inverse=True)
     row, value = keys // len(values), values[keys % len(values)]
     sizes = row.bincount(minlength=len(inputs) + 1) + 1
     firsts = sizes.cumsum(0) - sizes
     # Each earlier input has one more segment than it has knots.
-    segment_after = torch.arange(len(keys), device=keys.device) + row + 1
+    segment_after = torch.arange(len(keys)) + row + 1
     knots = values.new_full((len(sizes), int(sizes.max()) + 1), torch.inf)
     knots[:, 0] = -torch.inf
     knots[row, segment_after - firsts[row]] = value
@@ -72,9 +76,9 @@ def _find_segments(ramps: Ramps, width: int) -> Segments:
 
     first, end = segment_after[knot].chunk(2)
     ramp = torch.repeat_interleave(end - first)
-    segment = torch.arange(len(ramp), device=ramp.device) + (end - (end - first).cumsum(0))[ramp]
+    segment = torch.arange(len(ramp)) + (end - (end - first).cumsum(0))[ramp]
     counts = segment.bincount(minlength=len(starts))
-    rows = inputs.new_full((width,), len(inputs)).index_copy_(0, inputs, torch.arange(len(inputs), device=ramp.device))
+    rows = inputs.new_full((width,), len(inputs)).index_copy_(0, inputs, torch.arange(len(inputs)))
     return Segments(inputs, knots, firsts, rows, starts, lengths, ramp[segment.argsort()], counts.cumsum(0) - counts)
 
 
@@ -97,8 +101,10 @@ class Windows(NamedTuple):
         """For inputs `start + scales * z` with `low <= z <= high`, all `[n, B]`, whose knots are in `rows`."""
         knots = segments.knots.index_select(0, rows).to(start)
         first = torch.searchsorted(knots, torch.addcmul(start, low, scales).contiguous(), right=True)
-        last = torch.searchsorted(knots, torch.addcmul(start, high, scales).contiguous())
-        steps = torch.arange(-1, int(functional.pad((last - first).flatten(), (0, 1)).max()) + 1, device=first.device)
+        # No row passes more knots than the widest window can hold, which is far cheaper to count.
+        widest = (high - low).mul_(scales).nan_to_num_(0).amax(1, keepdim=True) * 1.001
+        held = torch.searchsorted(knots, knots + widest) - torch.arange(knots.shape[1], device=knots.device)
+        steps = torch.arange(-1, (int(held.max()) if len(held) else 0) + 1, device=knots.device)
         places = (first + steps[:, None, None]).clamp_max_(knots.shape[1] - 1)
         ends = knots.expand(len(steps), -1, -1).gather(2, places).sub_(start).div_(scales).clamp_(low, high)
         ends[0], ends[-1] = low, high
@@ -108,14 +114,14 @@ class Windows(NamedTuple):
     @classmethod
     def of(cls, segments: Segments, room: Room) -> "Windows":
         """For a room whose directions move no input that has ramps."""
-        basis, rows, start, scales = room.basis, segments.rows, room.x, room.x.new_ones(room.basis.size)
-        if basis.columns is not None and basis.scales is not None:
-            rows, start, scales = rows[basis.columns], start.index_select(1, basis.columns), basis.scales
+        basis, rows, start = room.basis, segments.rows, room.x
+        if basis.columns is not None:
+            rows, start = rows.index_select(0, basis.columns), start.index_select(1, basis.columns)
         if directions := basis.size - basis.singles:
             rows = functional.pad(rows, (0, directions), value=len(segments.inputs))
-            start, scales = functional.pad(start, (0, directions)), functional.pad(scales, (0, directions), value=1)
+            start = functional.pad(start, (0, directions))
         start, low, high = (part.T.contiguous() for part in (start, *room.sides()))
-        return cls.around(segments, rows, start, scales[:, None], low, high)
+        return cls.around(segments, rows, start, basis.all_scales(start)[:, None], low, high)
 
     @classmethod
     def whole(cls, low: Tensor, high: Tensor) -> "Windows":

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
-from lightning_fair.adversaries.derivatives.chain_variants import CoarseChainObjective, EmbeddedChainObjective
+from lightning_fair.adversaries.derivatives.coarse import CoarseChainObjective
+from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective, StackedObjective
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective, hessquik_is_right
 from lightning_fair.adversaries.derivatives.layers import chain_of
 from lightning_fair.adversaries.derivatives.objective import Objective
@@ -63,7 +64,8 @@ def _chain(network: nn.Module, x: Tensor, y: Tensor, basis: Basis, source: str) 
     if (chain := chain_of(network)) is None:
         return None
     if chain.ramps:
-        return EmbeddedChainObjective(network, x, y, basis, chain.ramps, chain.layers)
+        kind = EmbeddedChainObjective if chain.ramps.sources.ndim == 1 else StackedObjective
+        return kind(network, x, y, basis, chain.ramps, chain.layers)
     return (CoarseChainObjective if source == BFLOAT16 else ChainObjective)(network, x, y, basis, chain.layers)
 
 
