@@ -5,7 +5,7 @@ import pytest
 from lightning_fair.errors import InputError
 from lightning_fair.schema import NO_GROUP, CategoricalColumn, NumericColumn
 from lightning_fair.schema.fitting import fit_features
-from lightning_fair.schema.identifiers import identifies_people
+from lightning_fair.schema.identity import find_identity
 from lightning_fair.schema.targets import distinct_rows, fit_grouping, fit_label
 
 ROWS = 400
@@ -271,8 +271,12 @@ def test_a_stored_index_is_no_input():
     ],
 )
 def test_a_repeating_person_identifier_is_told_from_other_codes(name, style, is_person):
-    assert identifies_people(name, pd.Series([style.format(row // 4) for row in range(ROWS)])) == is_person
-    assert not identifies_people(name, pd.Series([style.format(row) for row in range(ROWS)]))
+    def is_found(rows_each):
+        people = np.arange(ROWS) // rows_each
+        frame = pd.DataFrame({name: [style.format(person) for person in people]})
+        return find_identity(lambda: [(frame, people % 2)]) is not None
+
+    assert (is_found(4), is_found(1)) == (is_person, False)
 
 
 def test_words_among_numbers_make_one_stop_whose_option_settles_it():

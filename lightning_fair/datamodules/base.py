@@ -116,7 +116,7 @@ class BaseTabularDataModule(pl.LightningDataModule):
         cuts: list[float] | dict[str, list[float]] | None = None,
         merge: dict[Any, Any] | None = None,
         missing: list[Value] | None = None,
-        person: bool | str = True,
+        person: bool | str | None = True,
         weight: str | None = None,
         base_score: str | None = None,
         teacher: str | list[str] | None = None,

@@ -15,30 +15,28 @@ _NOISY_BITS = 6
 
 
 def _count_rows(population: Population, schema: Schema, split: int) -> KeyCounts:
-    """Rows as the model sees them, which neither a file's format nor its other columns change."""
+    """Rows as the model sees them, whatever a file's format and other columns. Each is marked by its person."""
     kinds = KeyCounts(population.remembered)
     for chunk in population.labelled(split):
         codes = schema.compact(chunk.frame).T.view(np.uint32).astype(np.int64)
         rounded = (codes + 2 ** (_NOISY_BITS - 1)) >> _NOISY_BITS
-        kinds.add(by_column([*rounded, chunk.labels, chunk.groups]).sum(0), chunk.groups)
+        persons = population.identity.keys(chunk.frame) if population.identity else chunk.frame.index.to_numpy()
+        kinds.add(by_column([*rounded, chunk.labels, chunk.groups]).sum(0), persons.astype(np.int64))
     return kinds
 
 
-def _mostly_in(rows: KeyCounts, others: KeyCounts, copied: bool) -> bool:
-    """A new row is as likely to equal one of `others` as each of those is to equal another of them."""
+def _mostly_in(rows: KeyCounts, others: KeyCounts) -> bool:
+    """A new row is as likely to equal one of `others` as each of those is to equal another person's."""
     comparable = rows.keys <= others.bound
     shared = others.find(rows.keys[comparable]) >= 0
-    if copied:
-        return beyond_chance(shared.sum(), len(shared), 0.0)
-    counts, chance = rows.rows[comparable], others.rows[others.rows > 1].sum() / others.rows.sum()
+    counts, chance = rows.rows[comparable], others.rows[others.low != others.high].sum() / others.rows.sum()
     return beyond_chance(counts[shared].sum(), counts.sum(), chance)
 
 
 def _shared_rows(population: Population, schema: Schema, main: KeyCounts, split: int) -> str | None:
     held = _count_rows(population, schema, split)
-    copied = population.identity is not None and population.identity.whole_row
     same = np.array_equal(main.keys, held.keys) and np.array_equal(main.rows, held.rows)
-    if same or _mostly_in(held, main, copied) or _mostly_in(main, held, copied):
+    if same or _mostly_in(held, main) or _mostly_in(main, held):
         return f"{held.rows[main.find(held.keys) >= 0].sum() / held.rows.sum():.0%} of its rows"
     return None
 
@@ -55,9 +53,7 @@ def _shared_people(population: Population, split: int) -> str | None:
     for identity, held in count_people(population.parts(split), candidates, population.remembered).items():
         at = main[identity].find(held.keys)
         shared = at >= 0
-        # Each file may number its own people from 1. Only the same people share a group as well as a number.
-        alike = (held.low[shared] == main[identity].low[at[shared]]).sum()
-        if shared.any() if named else beyond_chance(alike, shared.sum(), main[identity].same_mark):
+        if shared.any() if named else main[identity].are_same(held.low[shared] == main[identity].low[at[shared]]):
             return f"{shared.mean():.0%} of its people, by {identity},"
     return None
 

@@ -65,6 +65,8 @@ _DAYS = [
 #: A day, with or without a weekday before it and a time after it.
 _DATE_CELL = re.compile(rf"(?:[A-Za-z]{{3,10}}, )?(?:{'|'.join(_DAYS)})(?:(?:[T :]|, )[0-9]{{1,2}}:.*)?")
 _DATE_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-9]{6})?")
+#: Letters and digits in one word, as in K-1042.
+_CODE_CELL = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w-]+")
 _SHORT_NUMBER = re.compile(r"[-+]?[0-9]{1,5}|[-+]?[0-9]*[.,][0-9]+")
 #: A pattern is tried on this many of a column's distinct cells.
 _EXAMPLES = 60
@@ -132,19 +134,11 @@ class Cells:
         return bool((expected_repeats > 10 and serial) or one_long_width)
 
     def name_people(self) -> bool:
-        keyed = self._named(_PERSON_KEY) and not self._named(_COUNT)
-        # Any other key may be a person's, or their loan's, if it has too few rows each to be a place or a kind.
-        small = len(self.distinct) > max(self.filled / (2 * ROWS_PER_PERSON), 2 * FEW_VALUES)
-        possible = (self.named_as_key() or self._named(f"^({_PERSON})$")) and not self._named(_PLACE_OR_KIND)
-        return keyed or (small and possible) or self._named_as(_CONTACT) or self.hold_contacts()
+        """Whether the name, or the form of the cells, says that these stand for people."""
+        keyed = self._named(rf"{_PERSON_KEY}|^({_PERSON})$") and not self._named(_COUNT)
+        return keyed or self._named_as(_CONTACT) or self.hold_contacts()
 
-
-def identifies_people(name: str, series: pd.Series) -> bool:
-    """Whether a column says whose row each is, and some people have several.
-
-    >>> visits = pd.Series(range(100)).repeat(3)
-    >>> identifies_people("PatientID", visits), identifies_people("department_id", visits)
-    (True, False)
-    """
-    cells = Cells(name, series)
-    return FEW_VALUES < len(cells.distinct) < cells.filled and cells.name_people()
+    def may_name_people(self) -> bool:
+        """Whether this is some other key or code, which may be a person's or their loan's."""
+        coded = self._share(_CODE_CELL) > 0.9
+        return (coded or self.named_as_key()) and not self._named(_PLACE_OR_KIND)

@@ -1,5 +1,6 @@
 """Which rows are one person's."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
@@ -57,20 +58,38 @@ def identifiers(frame: pd.DataFrame) -> dict[Identity, bool]:
     """The columns that may identify people, repeating or not, and whether each one's name or form says that it does."""
     found = {}
     for at, name in enumerate(map(str, frame.columns.tolist())):
-        series = frame.iloc[:, at]
-        cells = Cells(name, series)
+        cells = Cells(name, frame.iloc[:, at])
         if len(cells.distinct) <= FEW_VALUES:
             continue
-        named, keyed = cells.name_people(), cells.named_as_key()
-        coded = series.dtype.kind == "O" and all(any(map(str.isdigit, cell)) for cell in cells.examples)
-        if (named and keyed) or ((named or keyed or coded) and cells.filled <= _MOST_ROWS * len(cells.distinct)):
+        named, small = cells.name_people(), cells.filled <= _MOST_ROWS * len(cells.distinct)
+        if (named and cells.named_as_key()) or (small and (named or cells.may_name_people())):
             found[Identity((name,))] = named
     return found
 
 
-def count_people(parts: Parts, identities: Collection[Identity], most: int | None = None) -> dict[Identity, KeyCounts]:
+class People(KeyCounts):
     """Each person's rows, marked by their group."""
-    counted = {identity: KeyCounts(most) for identity in identities}
+
+    def __init__(self, most: int | None) -> None:
+        super().__init__(most)
+        self._groups = Counter[int]()
+
+    def add(self, keys: Keys, marks: NDArray[np.int64]) -> None:
+        super().add(keys, marks)
+        groups, rows = np.unique(marks, return_counts=True)
+        self._groups.update(dict(zip(groups.tolist(), rows.tolist(), strict=True)))
+
+    def are_same(self, in_one_group: NDArray[np.bool_]) -> bool:
+        """Whether rows with one identifier are one person's, going by which of them share a group.
+
+        Namesakes need not, nor one doctor's patients, nor the first people of two files that each count from 1.
+        """
+        chance = sum(rows**2 for rows in self._groups.values()) / max(self._groups.total(), 1) ** 2
+        return beyond_chance(in_one_group.sum(), len(in_one_group), chance) and in_one_group.mean() >= _SAME_GROUP
+
+
+def count_people(parts: Parts, identities: Collection[Identity], most: int | None = None) -> dict[Identity, People]:
+    counted = {identity: People(most) for identity in identities}
     for frame, groups in parts if identities else ():
         for identity, people in counted.items():
             people.add(identity.keys(frame), groups)
@@ -90,9 +109,8 @@ def find_identity(
     first = next(frame for frame, _ in passes() if len(frame))
     candidates, found = identifiers(first), {}
     for identity, people in count_people(passes(), candidates, most).items():
-        # One person's rows share a group. Those of namesakes, or of one doctor's patients, need not.
         agree = (people.low == people.high)[people.rows > 1]
-        confirmed = beyond_chance(agree.sum(), len(agree), people.same_mark) and agree.mean() >= _SAME_GROUP
+        confirmed = people.are_same(agree)
         if confirmed or (candidates[identity] and len(agree)):
             found[identity] = (confirmed, candidates[identity], people.rows.mean())
     if found:

@@ -1,6 +1,5 @@
 """Counting what repeats in a table of any size, and telling copies of a row from chance."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -69,13 +68,10 @@ class KeyCounts:
         self._most = most
         self.keys: Keys = np.empty(0, np.uint64)
         self.rows, self.low, self.high = (np.empty(0, np.int64) for _ in range(3))
-        self._marks = Counter[int]()
         #: Every key up to this one has been counted.
         self.bound = np.uint64(np.iinfo(np.uint64).max)
 
     def add(self, keys: Keys, marks: NDArray[np.int64]) -> None:
-        found, rows = np.unique(marks, return_counts=True)
-        self._marks.update(dict(zip(found.tolist(), rows.tolist(), strict=True)))
         counted = keys <= self.bound
         keys, marks = np.append(self.keys, keys[counted]), marks[counted]
         if not len(marks):
@@ -89,11 +85,6 @@ class KeyCounts:
         self.high = np.maximum.reduceat(np.append(self.high, marks)[order], starts)[: self._most]
         if len(starts) > len(self.keys):
             self.bound = self.keys[-1]
-
-    @property
-    def same_mark(self) -> float:
-        """The chance that two rows have the same mark."""
-        return sum(rows**2 for rows in self._marks.values()) / max(self._marks.total(), 1) ** 2
 
     def rows_of(self, keys: Keys) -> NDArray[np.float64]:
         """How many rows have each key. For a key that was not kept, it is what a row of the sample has on average."""

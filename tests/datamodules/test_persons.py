@@ -109,7 +109,7 @@ def test_rows_without_an_identifier_are_not_one_person(visits, numbered, served)
 def test_chance_repeats_change_no_split(seed):
     rng = np.random.default_rng(seed)
     table = few_kinds(2000, seed, grades=[1, 4, 30, 300, 3000, 30_000][seed])
-    table["branch_id"], table["id"] = rng.integers(0, 100, 2000) * (seed > 3), range(2000)
+    table["officer_id"], table["id"] = rng.integers(0, 200, 2000) * (seed > 3), range(2000)
     assert build(table).fingerprint == build(table, person=False).fingerprint
 
 
@@ -157,6 +157,13 @@ def test_a_held_out_table_of_the_same_people_a_year_on(person):
     with pytest.raises(InputError, match="100% of its people, by their 'patient_id'"):
         build(first, test_path=later, person=person).setup()
     build(first, test_path=strangers(300, seed=1), person=person).setup()
+
+
+def test_held_out_rows_are_compared_with_other_peoples_rows():
+    table = pd.concat([strangers(300).assign(person_id=range(300))] * 4)
+    with pytest.raises(InputError, match="100% of its rows"):
+        build(table, test_path=table[:100].drop(columns="person_id")).setup()
+    build(table.drop(columns="person_id"), features=["age"], test_path=strangers(300, seed=1)).setup()
 
 
 def test_tables_that_each_number_their_rows_from_0_share_nobody():
