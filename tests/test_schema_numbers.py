@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
+from lightning_fair.datamodules import TabularDataModule
 from lightning_fair.errors import InputError
 from lightning_fair.export.columns import describe_inputs, encode_features, encode_groups
 from lightning_fair.export.graph import OPSET, Graph
@@ -117,6 +118,14 @@ def test_the_users_words_for_a_gap_and_merged_values_are_read_alike():
     schema = Schema(columns, LABEL, SEX)
     expected = [[4.5, 0, 40, 1, 0, 1, 0], [3, 1, 30, 0, 0, 1, 0], [3, 1, 50, 0, 0, 0, 1]]
     assert schema.encode(frame).tolist() == in_onnx(schema)(frame).tolist() == expected
+
+
+def test_onnx_takes_the_cells_that_a_datamodule_was_trained_on():
+    rates = np.where(AMOUNTS < 0, "Exempt", AMOUNTS.astype(str))
+    frame = pd.DataFrame({"rate": rates, "y": RNG.integers(0, 2, 300), "sex": RNG.choice(["F", "M"], 300)})
+    schema = TabularDataModule(frame, "y", "sex", missing=["Exempt"], verbose=False).schema
+    assert schema.encode(frame)[:, 1].tolist() == (AMOUNTS < 0).tolist()
+    np.testing.assert_allclose(in_onnx(schema)(frame), schema.encode(frame), atol=1e-6)
 
 
 def test_onnx_merges_groups_and_bands():

@@ -143,8 +143,9 @@ class _Reader:
         if np.isnan(numbers).all():
             raise _Unusable("is empty")
         column = fit_scale(name, numbers, standardise, self.people)
-        written = replace(column, unit=parsed.unit, decimal=parsed.decimal, is_text=parsed.is_text)
-        return replace(written, missing=self.missing), numbers
+        # The caller may have emptied the cells that held the user's words, which leaves a column of text with gaps.
+        is_text = parsed.is_text or bool(self.missing and column.marks_missing and series.dtype.kind == "O")
+        return replace(column, unit=parsed.unit, decimal=parsed.decimal, missing=self.missing, is_text=is_text), numbers
 
     def column(self, name: str, series: pd.Series, chosen: bool) -> tuple[FeatureColumn, NDArray]:
         cells = Cells(name, series)
