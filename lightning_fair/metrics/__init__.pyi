@@ -1,8 +1,9 @@
-from .count_metrics import GapIntervals as GapIntervals
-from .count_metrics import GapRatios as GapRatios
 from .count_metrics import GroupRates as GroupRates
 from .count_metrics import RiskMeasures as RiskMeasures
 from .gaps import FairnessGaps as FairnessGaps
+from .gaps import GapIntervals as GapIntervals
+from .gaps import GapRatios as GapRatios
+from .limits import Limit as Limit
 from .score_metrics import Consistency as Consistency
 from .score_metrics import GroupAUC as GroupAUC
 from .score_metrics import GroupCalibration as GroupCalibration

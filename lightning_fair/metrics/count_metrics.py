@@ -1,20 +1,23 @@
-"""Other figures of the count table as torchmetrics. They are updated like `FairnessGaps`."""
+"""The figures of each group that the count table gives, as torchmetrics. They are updated like `FairnessGaps`."""
 
 from typing import Any
 
 from torch import Tensor
 
 from lightning_fair.errors import require_between
-from lightning_fair.metrics.comparisons import gap_ratio, risk_measures, slot_summaries
-from lightning_fair.metrics.counts import GAPS, RATES, group_rates
-from lightning_fair.metrics.gaps import FairnessGaps, as_array, as_tensors
-from lightning_fair.metrics.intervals import gap_intervals
+from lightning_fair.metrics.base import CountMetric, as_array, as_tensors
+from lightning_fair.metrics.comparisons import risk_measures, slot_summaries
+from lightning_fair.metrics.counts import RATES, group_rates
 
 
-class GroupRates(FairnessGaps):
+class GroupRates(CountMetric):
     """Each group's `rows`, `accuracy` and `f_score`, `[groups]`, and its five rates.
 
     The rates are `[groups]` for two classes, and `[classes, groups]` for more.
+
+    Example:
+        >>> GroupRates(2)([1, 1, 1, 0], [1, 0, 1, 0], [0, 0, 1, 1])["selection_rate"]
+        tensor([1.0000, 0.5000])
     """
 
     def compute(self) -> dict[str, Tensor]:
@@ -25,25 +28,7 @@ class GroupRates(FairnessGaps):
         return as_tensors(summaries | rates, self.device) | {"rows": self.counts[:-1].sum((1, 2))}
 
 
-class GapRatios(FairnessGaps):
-    """The smallest over the largest group rate, as `independence_ratio` and so on."""
-
-    def compute(self) -> dict[str, Tensor]:
-        table = as_array(self.counts)
-        return as_tensors({f"{name}_ratio": gap_ratio(table, name) for name in GAPS}, self.device)
-
-
-class GapIntervals(FairnessGaps):
-    """The 95% interval of each gap, as `independence_low`, `independence_high` and so on."""
-
-    def compute(self) -> dict[str, Tensor]:
-        limits: dict[str, float] = {}
-        for name, interval in gap_intervals(as_array(self.counts)).items():
-            limits |= {f"{name}_low": interval.low, f"{name}_high": interval.high}
-        return as_tensors(limits, self.device)
-
-
-class RiskMeasures(FairnessGaps):
+class RiskMeasures(CountMetric):
     """`denial_rate`, `risk_difference`, `risk_ratio`, `relative_chance` and `odds_ratio`, each `[groups]`.
 
     Args:
@@ -52,6 +37,10 @@ class RiskMeasures(FairnessGaps):
         favourable: The class id that people want. Any other prediction is a denial.
         reference: The group id that each group is compared with. By default, all rows that have a group.
         **kwargs: Other settings of `FairnessGaps`.
+
+    Example:
+        >>> RiskMeasures(2, reference=1)([0, 0, 1, 0], [1, 0, 1, 0], [0, 0, 1, 1])["risk_ratio"]
+        tensor([2., 1.])
     """
 
     def __init__(

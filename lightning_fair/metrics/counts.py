@@ -50,21 +50,6 @@ CRITERIA = {
 COLLAPSE_FACTOR = 10
 
 
-def count_table(
-    predictions: ArrayLike,
-    labels: ArrayLike,
-    groups: ArrayLike,
-    num_groups: int,
-    num_classes: int = 2,
-    weights: ArrayLike | None = None,
-) -> NDArray:
-    """Count rows, or sum their weights. Ids must be valid already; a group id of -1 is "no group"."""
-    slots = np.asarray(groups, dtype=np.int64) % (num_groups + 1)
-    cells = (slots * num_classes + np.asarray(labels)) * num_classes + np.asarray(predictions)
-    shape = (num_groups + 1, num_classes, num_classes)
-    return np.bincount(cells, weights=weights, minlength=np.prod(shape)).reshape(shape)
-
-
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> NDArray:
     """Divide, with NaN where the denominator is 0."""
     bottom = np.asarray(denominator, dtype=np.float64)

@@ -37,7 +37,9 @@ def _lower_limit(hits: NDArray, rows: NDArray, tail: float) -> NDArray:
     margin = z * np.sqrt(ratio(shrunk * (rows - shrunk), rows) + z * z / 4)
     limit = (shrunk + z * z / 2 - margin) / (rows + z * z)
     few = (hits > 0) & (hits <= FEW_HITS)
-    limit[few] = betaincinv(hits[few], (rows - hits)[few] + 1, tail)
+    # Many small groups have the same counts, and this function is slow.
+    counts, places = np.unique(hits[few] + 1j * rows[few], return_inverse=True)
+    limit[few] = betaincinv(counts.real, counts.imag - counts.real + 1, tail)[places]
     limit[(hits == 0) & (rows > 0)] = 0
     return limit
 
@@ -54,51 +56,56 @@ def _margins(rates: NDArray, rows: NDArray, tail: float) -> tuple[NDArray, NDArr
     return rates - low, high - rates
 
 
-def _unbeaten(values: NDArray, margins: NDArray) -> NDArray:
-    """Whether fewer than two others along the last axis have both a value and a margin that are as large."""
+def _contenders(values: NDArray, margins: NDArray) -> NDArray:
+    """Indices along the last axis that take in all but those which two others beat in both value and margin."""
     order = np.argsort(-values, axis=-1)
-    ordered = np.take_along_axis(np.nan_to_num(margins, nan=-np.inf), order, axis=-1)
+    ordered = np.take_along_axis(np.where(np.isnan(margins), -np.inf, margins), order, axis=-1)
     largest = np.maximum.accumulate(ordered, axis=-1)
     second = np.maximum.accumulate(np.minimum(ordered[..., 1:], largest[..., :-1]), axis=-1)
-    kept = np.ones(values.shape, dtype=bool)
-    np.put_along_axis(kept, order[..., 2:], ordered[..., 2:] > second[..., :-1], axis=-1)
-    return kept
+    beaten = np.zeros(values.shape, dtype=bool)
+    beaten[..., 2:] = ordered[..., 2:] <= second[..., :-1]
+    return np.take_along_axis(order, np.argsort(beaten, axis=-1, kind="stable")[..., : (~beaten).sum(-1).max()], -1)
 
 
 class Pairs(NamedTuple):
-    """Ordered pairs of groups, `[..., i, j]`: each one's rate, and the distances to its lower and upper limits."""
+    """Ordered pairs of groups, `[..., i, j]`: each one's rate, and its distance to one end of its interval."""
 
     first: NDArray
-    first_below: NDArray
-    first_above: NDArray
+    first_margin: NDArray
     second: NDArray
-    second_below: NDArray
-    second_above: NDArray
+    second_margin: NDArray
 
     @classmethod
-    def of(cls, rates: NDArray, rows: NDArray, tail: float = TAIL, every: bool = False) -> "Pairs":
-        """From `[..., groups]`. A group paired with itself is NaN.
+    def of(cls, rates: NDArray, rows: NDArray, tail: float = TAIL, upper: bool = True, keep: int = 0) -> "Pairs":
+        """A group paired with itself is NaN.
 
-        Unless `every` pair is wanted, many groups are cut down to those that can be furthest apart.
+        Args:
+            rates: `[..., groups]`.
+            rows: Their effective numbers of rows.
+            tail: The chance that an interval misses, on each side.
+            upper: Whether the margins are those that raise `first - second`, or those that lower it.
+            keep: With 1, many groups are cut down to the pairs that are far apart and have wide margins. With -1,
+                far apart with narrow margins. The largest of any figure that grows with both is among them.
         """
         below, above = _margins(rates, rows, tail)
-        parts = [rates, below, above]
-        if not every and rates.shape[-1] > FEW_GROUPS:
-            fronts = [_unbeaten(a * rates, b * each) for a in (1, -1) for b in (1, -1) for each in (below, above)]
-            kept = np.any(fronts, axis=0)
-            order = np.argsort(~kept, axis=-1, kind="stable")[..., : kept.sum(-1).max()]
-            parts = [np.take_along_axis(part, order, axis=-1) for part in parts]
-        itself = np.where(np.eye(parts[0].shape[-1], dtype=bool), np.nan, 0)
-        return cls(*(part[..., None] + itself for part in parts), *(part[..., None, :] for part in parts))
+        first, second = [rates, above if upper else below], [rates, below if upper else above]
+        i = j = np.arange(rates.shape[-1])
+        if keep and len(i) > FEW_GROUPS:
+            i, j = _contenders(rates, keep * first[1]), _contenders(-rates, keep * second[1])
+            first, second = ([np.take_along_axis(p, at, -1) for p in parts] for parts, at in ((first, i), (second, j)))
+        itself = np.where(i[..., None] == j[..., None, :], np.nan, 0)
+        return cls(*(part[..., None] + itself for part in first), *(part[..., None, :] for part in second))
 
 
 def _largest(values: NDArray) -> float:
     return float(np.fmax.reduce(values, axis=None, initial=np.nan))
 
 
-def _simultaneous_tail(rates: NDArray) -> float:
+def _ends(rates: NDArray, rows: NDArray) -> tuple[Pairs, Pairs]:
+    """The pairs for simultaneous lower limits on their differences, and those for plain upper limits."""
     defined = np.isfinite(rates).sum(-1)
-    return TAIL / max(1, (defined * (defined - 1) // 2).sum())
+    tail = TAIL / max(1, (defined * (defined - 1) // 2).sum())
+    return Pairs.of(rates, rows, tail, upper=False, keep=-1), Pairs.of(rates, rows, keep=1)
 
 
 def widest_gap(rates: NDArray, rows: NDArray) -> Interval:
@@ -108,9 +115,9 @@ def widest_gap(rates: NDArray, rows: NDArray) -> Interval:
     could push the lower limit too high, so those limits hold simultaneously (Bonferroni). The upper limit is too
     low only if the limit of the one truly largest difference is, so it needs no such correction.
     """
-    wide, pairs = Pairs.of(rates, rows, _simultaneous_tail(rates)), Pairs.of(rates, rows)
-    low = _largest(wide.first - wide.second - np.hypot(wide.first_below, wide.second_above))
-    high = _largest(pairs.first - pairs.second + np.hypot(pairs.first_above, pairs.second_below))
+    wide, pairs = _ends(rates, rows)
+    low = _largest(wide.first - wide.second - np.hypot(wide.first_margin, wide.second_margin))
+    high = _largest(pairs.first - pairs.second + np.hypot(pairs.first_margin, pairs.second_margin))
     return Interval(_largest(pairs.first - pairs.second), float(np.maximum(low, 0)), float(np.minimum(high, 1)))
 
 
@@ -129,12 +136,12 @@ def ratio_interval(rates: NDArray, rows: NDArray, base: NDArray, base_rows: NDAr
 
 def smallest_ratio(rates: NDArray, rows: NDArray) -> Interval:
     """The smallest ratio along the last axis of `rates`, with a 95% interval that is built like `widest_gap`'s."""
-    wide, pairs = Pairs.of(rates, rows, _simultaneous_tail(rates)), Pairs.of(rates, rows)
+    wide, pairs = _ends(rates, rows)
     value = -_largest(-ratio(pairs.second, pairs.first))
     if np.isnan(value):
         return Interval(value, value, value)
-    low = -_largest(-_lowest_ratio(pairs.second, pairs.second_below, pairs.first, pairs.first_above))
-    inverse = _largest(_lowest_ratio(wide.first, wide.first_below, wide.second, wide.second_above))
+    low = -_largest(-_lowest_ratio(pairs.second, pairs.second_margin, pairs.first, pairs.first_margin))
+    inverse = _largest(_lowest_ratio(wide.first, wide.first_margin, wide.second, wide.second_margin))
     return Interval(value, low, 1 / max(inverse, 1))
 
 

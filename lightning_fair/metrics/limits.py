@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from lightning_fair.errors import InputError, listed, require_between, require_choice
 from lightning_fair.metrics.count_table import CountTable
-from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES, ratio
+from lightning_fair.metrics.counts import CRITERIA, GAPS, RATES, extremes, ratio
 from lightning_fair.metrics.intervals import TAIL, Interval, Pairs, effective_rows, smallest_ratio, widest_gap
 from lightning_fair.schema import Grouping, normalise
 
@@ -83,7 +83,7 @@ class Measured(NamedTuple):
 
     def errors(self, slope: float) -> NDArray:
         """`[..., i, j]`: the standard error of `slope * rate[i] - rate[j]`, as Newcombe's upper limit implies it."""
-        return _errors(Pairs.of(*self, every=True), slope)
+        return _errors(Pairs.of(*self), slope)
 
     def excess(self, limit: Limit) -> NDArray:
         """`[..., i, j]`: by how much each ordered pair of groups is over the limit."""
@@ -96,14 +96,19 @@ class Measured(NamedTuple):
         For a model fixed beforehand, only the pair that is truly furthest apart can mislead. A rule that was
         `chosen` on these rows has followed the noise of every pair, so all their chances add up.
         """
-        return _chance_over(Pairs.of(*self, every=chosen), limit, chosen)
+        if chosen:
+            return _chance_over(Pairs.of(*self), limit, chosen)
+        (slope, allowance), (lowest, highest) = limit.line, extremes(self.rates)
+        # A pair that is over the limit is the more surely so, the narrower its margins.
+        is_over = (slope * highest - lowest > allowance).any()
+        return _chance_over(Pairs.of(*self, keep=-1 if is_over else 1), limit, chosen)
 
     def interval(self, limit: Limit, chosen: bool) -> Interval:
         """The gap or ratio that the limit bounds. The far end is the tightest limit that `chance_over` passes."""
         found = widest_gap(*self) if limit.ratio is None else smallest_ratio(*self)
         if not chosen or np.isnan(found.value):
             return found
-        pairs = Pairs.of(*self, every=True)
+        pairs = Pairs.of(*self)
         fails, passes = found.value, float(limit.ratio is None)
         for _ in range(_HALVINGS):
             middle = (fails + passes) / 2
@@ -131,7 +136,7 @@ class Measured(NamedTuple):
 
 
 def _errors(pairs: Pairs, slope: float) -> NDArray:
-    return np.hypot(slope * pairs.first_above, pairs.second_below) / -ndtri(TAIL)
+    return np.hypot(slope * pairs.first_margin, pairs.second_margin) / -ndtri(TAIL)
 
 
 def _chance_over(pairs: Pairs, limit: Limit, chosen: bool) -> float:

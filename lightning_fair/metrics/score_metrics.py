@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from lightning_fair.errors import InputError
+from lightning_fair.metrics.base import PlottedMetric, as_array, as_tensors
 from lightning_fair.metrics.checks import checked_features, checked_ids, checked_scores
-from lightning_fair.metrics.gaps import as_array, as_tensors
 from lightning_fair.metrics.neighbours import NEIGHBOURS, consistency
 from lightning_fair.metrics.scores import (
     CALIBRATION_BINS,
@@ -30,11 +29,14 @@ def _checked_batch(
     return checked_scores(as_array(scores), len(label), num_classes), label, group
 
 
-class GroupAUC(Metric):
-    """`auc`, `[groups]`: the area under each group's ROC curve. Keeps every score."""
+class GroupAUC(PlottedMetric):
+    """`auc`, `[groups]`: the area under each group's ROC curve. Keeps every score.
 
-    is_differentiable = False
-    full_state_update = False
+    Example:
+        >>> GroupAUC(2)([0.2, 0.9, 0.6, 0.4], [0, 1, 0, 1], [0, 0, 1, 1])["auc"]
+        tensor([1., 0.])
+    """
+
     scores: list[Tensor]
     labels: list[Tensor]
     groups: list[Tensor]
@@ -45,9 +47,9 @@ class GroupAUC(Metric):
         for state in ("scores", "labels", "groups"):
             self.add_state(state, [], dist_reduce_fx="cat")
 
-    def update(self, scores: Tensor, labels: Tensor, groups: Tensor) -> None:
+    def update(self, preds: Tensor, target: Tensor, groups: Tensor) -> None:
         """Add scores of any scale (`[B]` for class 1, or `[B, C]`), class ids `[B]` and group ids `[B]`."""
-        batch = _checked_batch(scores, labels, groups, self.num_groups, self.num_classes)
+        batch = _checked_batch(preds, target, groups, self.num_groups, self.num_classes)
         for state, values in zip((self.scores, self.labels, self.groups), batch, strict=True):
             state.append(torch.tensor(values, device=self.device))
 
@@ -58,11 +60,14 @@ class GroupAUC(Metric):
         return as_tensors({"auc": auc(scores, labels, groups, self.num_groups)[:-1]}, self.device)
 
 
-class GroupCalibration(Metric):
-    """`calibration_error` and `brier_score`, each `[groups]`."""
+class GroupCalibration(PlottedMetric):
+    """`calibration_error` and `brier_score`, each `[groups]`.
 
-    is_differentiable = False
-    full_state_update = False
+    Example:
+        >>> GroupCalibration(2)([0.5, 1.0], [0, 1], [0, 1])["brier_score"]
+        tensor([0.2500, 0.0000])
+    """
+
     sums: Tensor
 
     def __init__(self, num_groups: int, num_classes: int = 2, **kwargs: Any) -> None:
@@ -71,9 +76,9 @@ class GroupCalibration(Metric):
         empty = torch.zeros(5, num_groups + 1, CALIBRATION_BINS, dtype=torch.float64)
         self.add_state("sums", empty, dist_reduce_fx="sum")
 
-    def update(self, scores: Tensor, labels: Tensor, groups: Tensor) -> None:
+    def update(self, preds: Tensor, target: Tensor, groups: Tensor) -> None:
         """Add probabilities (`[B]` for class 1, or `[B, C]`), class ids `[B]` and group ids `[B]`."""
-        batch = _checked_batch(scores, labels, groups, self.num_groups, self.num_classes)
+        batch = _checked_batch(preds, target, groups, self.num_groups, self.num_classes)
         if not are_probabilities(batch[0]):
             raise InputError("Calibration needs probabilities. Pass logits.sigmoid() or logits.softmax(-1).")
         self.sums = self.sums + torch.tensor(calibration_table(*batch, self.num_groups), device=self.device)
@@ -82,11 +87,14 @@ class GroupCalibration(Metric):
         return as_tensors(calibration_figures(as_array(self.sums)[:, :-1]), self.device)
 
 
-class Consistency(Metric):
-    """`consistency` among k nearest neighbours, and `sampled`: 1 if it is an estimate. Keeps every row."""
+class Consistency(PlottedMetric):
+    """`consistency` among k nearest neighbours, and `sampled`: 1 if it is an estimate. Keeps every row.
 
-    is_differentiable = False
-    full_state_update = False
+    Example:
+        >>> Consistency(k=1)([0, 0, 1, 1], [[0.0], [0.1], [5.0], [5.1]])["consistency"]
+        tensor(1.)
+    """
+
     features: list[Tensor]
     predictions: list[Tensor]
 
@@ -96,9 +104,9 @@ class Consistency(Metric):
         self.add_state("features", [], dist_reduce_fx="cat")
         self.add_state("predictions", [], dist_reduce_fx="cat")
 
-    def update(self, predictions: Tensor, features: Tensor) -> None:
+    def update(self, preds: Tensor, features: Tensor) -> None:
         """Add class ids `[B]` and features `[B, D]`."""
-        decisions = checked_ids("predictions", as_array(predictions), self.num_classes)
+        decisions = checked_ids("predictions", as_array(preds), self.num_classes)
         points = checked_features(as_array(features), len(decisions))
         self.predictions.append(torch.tensor(decisions, device=self.device))
         self.features.append(torch.tensor(points, device=self.device))

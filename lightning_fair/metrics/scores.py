@@ -51,7 +51,7 @@ def roc_curves(
     # Laid end to end, all slots' curves are read in one call.
     heights = np.interp(2 * np.arange(num_slots)[:, None] + ROC_GRID, 2 * slot + false, true)
     defined = (totals > 0).all(0)
-    return np.where(defined, areas, np.nan), np.where(defined[:, None], heights, np.nan)
+    return np.where(defined, areas, np.nan), np.where(defined, heights.T, np.nan).T
 
 
 def auc(scores: NDArray, labels: NDArray, groups: NDArray, num_groups: int) -> NDArray:

@@ -1,14 +1,17 @@
 import fairlearn.metrics as fairlearn
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats.contingency import odds_ratio, relative_risk
 from sklearn.metrics import accuracy_score, f1_score, precision_score
+from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics import MetricCollection
+from torchmetrics.classification import BinaryF1Score
 
-from lightning_fair import InputError
+from lightning_fair import InputError, metrics
 from lightning_fair.metrics import FairnessGaps, GapIntervals, GapRatios, GroupRates, RiskMeasures
 
 KEYS = [
@@ -34,7 +37,7 @@ def ids(rows):
 
 
 def fairlearn_frame(labels, predictions, groups):
-    metrics = {
+    rates = {
         "selection_rate": fairlearn.selection_rate,
         "false_positive_rate": fairlearn.false_positive_rate,
         "true_positive_rate": fairlearn.true_positive_rate,
@@ -44,7 +47,7 @@ def fairlearn_frame(labels, predictions, groups):
         "f_score": f1_score,
         "rows": fairlearn.count,
     }
-    return fairlearn.MetricFrame(metrics=metrics, y_true=labels, y_pred=predictions, sensitive_features=groups)
+    return fairlearn.MetricFrame(metrics=rates, y_true=labels, y_pred=predictions, sensitive_features=groups)
 
 
 def test_rates_gaps_and_ratios_equal_fairlearns(people):
@@ -173,3 +176,36 @@ def test_a_collection_that_shares_one_table_counts_every_batch(people):
     for metric in (FairnessGaps(3), GapRatios(3), GapIntervals(3)):
         assert computed(metric, ids(rows)).items() <= found.items()
     assert found["independence_low"] < found["independence"] < found["independence_high"]
+
+
+@pytest.mark.parametrize("call", ["update", "forward"])
+@pytest.mark.parametrize("alone", [False, True])
+def test_lightning_logs_a_collection_as_it_is(people, call, alone):
+    class Logs(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            gaps = FairnessGaps(3)
+            self.all = gaps.clone(prefix="val/") if alone else MetricCollection([BinaryF1Score(), gaps], prefix="val/")
+
+        def validation_step(self, batch):
+            getattr(self.all, call)(preds=batch[0], target=batch[1], groups=batch[2])
+            self.log_dict(self.all)
+
+    model, trainer = Logs(), pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    for rows in (people(600), people(250)):
+        loader = DataLoader(TensorDataset(*map(torch.tensor, ids(rows))), batch_size=100)
+        (logged,) = trainer.validate(model, loader, verbose=False)
+        expected = {f"val/{name}": float(value) for name, value in computed(FairnessGaps(3), ids(rows)).items()}
+        others = {} if alone else {"val/BinaryF1Score": f1_score(rows.labels, rows.predictions)}
+        assert logged == pytest.approx(expected | others)
+
+
+@pytest.mark.parametrize("name", ["FairnessGaps", "GapIntervals", "GroupRates", "RiskMeasures", "GroupAUC"])
+def test_metrics_plot_their_figures(people, name):
+    import matplotlib.pyplot as plt
+
+    metric = getattr(metrics, name)(3)
+    results = computed(metric, ids(people()))
+    figure, axes = metric.plot()
+    plt.close(figure)
+    assert {line.get_label() for line in axes.lines} >= results.keys()
