@@ -14,7 +14,9 @@ from lightning_fair.metrics import counts
 SHARES = np.arange(9, 0, -1) / 10
 
 
-def cutoff_entries(tally: Tally, favourable: int | None, uncovered: Collection[str]) -> list[dict[str, Any]]:
+def cutoff_entries(
+    tally: Tally, favourable: int | None, uncovered: Collection[str], with_labels: bool
+) -> list[dict[str, Any]]:
     """For two classes. A row is predicted positive if its score is at least the `cutoff`."""
     ordered = tally.orders[0].sorted_rows()
     heights = ordered.reaching(SHARES)
@@ -23,7 +25,7 @@ def cutoff_entries(tally: Tally, favourable: int | None, uncovered: Collection[s
     # [cut-off, slot, kind, prediction]
     cells = np.stack([ordered.weight_of(np.ones(len(ordered.scores), dtype=bool)) - reached, reached], axis=-1)
     covered = [*(name not in uncovered for name in tally.grouping.names), True]
-    table, decisions = cells[:, :, :UNLABELLED], cells.sum(2)
+    table, decisions = cells[:, :, :UNLABELLED] * with_labels, cells.sum(2)
     rates = counts.ratio(decisions, decisions.sum(-1, keepdims=True))[:, covered][:, :-1]
     lowest, highest = counts.extremes(rates[..., 1 if favourable is None else favourable])
     columns = {

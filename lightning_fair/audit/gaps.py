@@ -11,14 +11,13 @@ from lightning_fair.metrics.comparisons import lowest_over_highest
 from lightning_fair.metrics.counts import GAPS, RATES
 from lightning_fair.metrics.intervals import combined_gap, rows_needed
 
-NO_LABELS = "no row has a label"
 
-
-def why_undefined(overview: Overview, rate: str) -> str:
+def _why_undefined(overview: Overview, part: str) -> str:
     if np.count_nonzero(overview.decisions[1, :-1].sum(1)) < 2:
         return "fewer than two groups have rows"
-    unknown = rate != "selection_rate" and not overview.rows.any()
-    return NO_LABELS if unknown else f"fewer than two groups have {DENOMINATORS[rate]}"
+    if overview.why_no_errors and (part in GAPS["separation"] or not overview.rows.any()):
+        return overview.why_no_errors
+    return f"fewer than two groups have {DENOMINATORS[RATES[part].name]}"
 
 
 def gap_entry(tally: Tally, overview: Overview, name: str, uncovered: Collection[str]) -> dict[str, Any]:
@@ -32,7 +31,7 @@ def gap_entry(tally: Tally, overview: Overview, name: str, uncovered: Collection
     entry |= dict.fromkeys(("rate", "class", "lowest", "highest", "reason"))
     rates = rates[:, classes := np.flatnonzero(comparable.all(0))]
     if not len(classes):
-        return entry | {"reason": why_undefined(overview, RATES[GAPS[name][comparable.sum(1).argmin()]].name)}
+        return entry | {"reason": _why_undefined(overview, GAPS[name][comparable.sum(1).argmin()])}
     spreads = np.nanmax(rates, axis=-1) - np.nanmin(rates, axis=-1)
     part, worst = np.unravel_index(spreads.argmax(), spreads.shape)
     return entry | {

@@ -1,5 +1,6 @@
 """The per-group entries of the record. Each function gives one dict per slot of the count table."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ Entry = dict[str, Any]
 #: A calibration bin with fewer rows is not stored: its mean is noise, and close to one person's score.
 FEWEST_BIN_ROWS = 10
 
-_NO_LABELS = "the group has no rows with a label"
+_ERROR_FIGURES = ("accuracy", "f_score", "true_positive_rate", "false_positive_rate")
 _WHY_UNDEFINED = {name: f"the group has no {rows}" for name, rows in DENOMINATORS.items()} | {
     "f_score": "the group has no positive label and no positive prediction",
     "auc": "the group's rows all have the same label",
@@ -39,13 +40,17 @@ def by_row(columns: dict[str, NDArray]) -> list[Entry]:
     return [dict(zip(columns, values, strict=True)) for values in rows]
 
 
-def _with_reasons(entry: Entry, group: Entry) -> Entry:
+def _with_reasons(entry: Entry, group: Entry, overview: Overview) -> Entry:
     def why(name: str) -> str:
-        if group["rows"] and not group["labelled_rows"] and name not in RISK_MEASURES:
-            return _NO_LABELS
-        return _WHY_UNDEFINED.get(name if group["rows"] else "selection_rate", "the group's rows have no weight")
+        if not group["rows"]:
+            return _WHY_UNDEFINED["selection_rate"]
+        if overview.why_no_errors and name in _ERROR_FIGURES:
+            return overview.why_no_errors
+        if not group["labelled_rows"] and name not in RISK_MEASURES:
+            return "the group has no rows with a label"
+        return _WHY_UNDEFINED.get(name, "the group's rows have no weight")
 
-    undefined = [name for name, value in entry.items() if isinstance(value, float) and value != value]
+    undefined = [name for name, value in entry.items() if isinstance(value, float) and math.isnan(value)]
     return entry | {"undefined": {name: why(name) for name in undefined}}
 
 
@@ -103,12 +108,12 @@ def slot_entries(overview: Overview, classes: dict[int, str], extras: Sequence[l
     if classes:
         by_slot = zip(basics, *(_rates(overview, index) for index in classes), strict=True)
         rates = [
-            {"classes": {name: _with_reasons(entry, group) for name, entry in zip(classes.values(), own, strict=True)}}
+            {"classes": dict(zip(classes.values(), (_with_reasons(e, group, overview) for e in own), strict=True))}
             for group, *own in by_slot
         ]
     else:
         rates = _rates(overview, 0)
     return [
-        _with_reasons(_BLANK | {name: value for part in own for name, value in part.items()}, own[0])
+        _with_reasons(_BLANK | {name: value for part in own for name, value in part.items()}, own[0], overview)
         for own in zip(basics, rates, *extras, strict=True)
     ]

@@ -14,7 +14,7 @@ from lightning_fair.audit.groups import by_row
 from lightning_fair.audit.rates import Rates
 from lightning_fair.audit.tally import Tally
 from lightning_fair.metrics.counts import ratio
-from lightning_fair.metrics.intervals import ratio_interval, smallest_ratio
+from lightning_fair.metrics.intervals import ratio_interval, smallest_ratio, widest_gap
 from lightning_fair.metrics.limits import Comparison, Limit
 
 
@@ -61,3 +61,18 @@ def impact_table(
         table["scores"] = smallest | {"median": median}
         columns |= {"score_rate": shares} | {f"score_{key}": values for key, values in ratios.items()}
     return table | {"groups": dict(zip(names, by_row(columns), strict=True))}
+
+
+def level_entries(tally: Tally, favourable: int | None, uncovered: Collection[str]) -> dict[str, Any]:
+    """The independence gap and the impact ratio within each of the tally's levels."""
+    covered = [index for index, name in enumerate(tally.grouping.names) if name not in uncovered]
+    entries = {}
+    for level, sums in zip(tally.levels, tally.counts.decisions.swapaxes(0, 1), strict=False):
+        # [sums, class, group]
+        decisions = sums[:, covered].swapaxes(1, 2)
+        _, _, rates, rows = Rates.of(decisions, decisions.sum(1, keepdims=True))
+        counted = slice(1 if len(rates) == 2 else 0, None)
+        impact = None if favourable is None else smallest_ratio(rates[favourable], rows[favourable])._asdict()
+        gap = widest_gap(rates[counted], rows[counted])._asdict()
+        entries[level] = {"rows": int(sums[0].sum()), "independence": gap, "impact_ratio": impact}
+    return entries

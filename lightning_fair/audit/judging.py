@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_fair.audit.rates import DENOMINATORS
+from lightning_fair.audit.rates import DENOMINATORS, why_errors_are_unknown
 from lightning_fair.audit.tally import Tally
 from lightning_fair.metrics.counts import exceeds, extremes, ratio
 from lightning_fair.metrics.intervals import TAIL
@@ -27,6 +27,10 @@ def as_limits(limits: Limits | None, ratio_option: str = "ratio") -> list[Limit]
 def _why_undefined(tally: Tally, comparison: Comparison, measured: Measured) -> str | None:
     if np.count_nonzero(comparison.members @ tally.counts.decisions[1].sum((0, 2))) < 2:
         return "fewer than two groups have rows"
+    if comparison.limit.criterion in ("separation", "equal_opportunity") and (
+        why := why_errors_are_unknown(tally.counts)
+    ):
+        return why
     comparable = (np.isfinite(measured.rates).sum(-1) >= 2).any(0)
     compared = {rate.name for (rate, _), can in zip(comparison.parts, comparable, strict=True) if can}
     place = f" at any one value of {comparison.limit.within}" if comparison.limit.within else ""

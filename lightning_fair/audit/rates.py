@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_fair.metrics.count_table import CountTable
-from lightning_fair.metrics.counts import RATES, against_rest, ratio
+from lightning_fair.metrics.counts import GAPS, RATES, against_rest, ratio
 from lightning_fair.metrics.intervals import TAIL, effective_rows, rate_interval
 
 #: The rows that each rate is a share of.
@@ -17,6 +17,20 @@ DENOMINATORS = {
     "false_omission_rate": "rows with a negative prediction",
     "precision": "rows with a positive prediction",
 }
+NO_LABELS = "no row has a label"
+ONE_SIDED = "whether a row has a label depends on its decision"
+
+
+def why_errors_are_unknown(counts: CountTable) -> str | None:
+    """Why the labelled rows cannot stand for all rows, if they cannot.
+
+    Refused applicants never get an outcome. Accuracy and error rates on the others would describe no population.
+    """
+    labelled, rows = counts.sums[0].sum((0, 1, 2)), counts.decisions[0].sum((0, 1))
+    if not labelled.any():
+        return NO_LABELS
+    shares = ratio(labelled, rows)[np.argsort(-rows, kind="stable")[:2]]
+    return ONE_SIDED if shares.min() < shares.max() / 2 else None
 
 
 class Rates(NamedTuple):
@@ -42,8 +56,9 @@ class Overview:
 
     def __init__(self, counts: CountTable) -> None:
         sums = counts.sums[:, 0] if counts.shape[0] == 1 else counts.sums.sum(1)
-        #: `[slots, label, prediction]`: the labelled rows, and their weight.
-        self.rows, self.table = sums[:2]
+        self.why_no_errors = why_errors_are_unknown(counts)
+        #: `[slots, label, prediction]`: the labelled rows, and their weight if they can stand for all rows.
+        self.rows, self.table = sums[0], np.zeros_like(sums[1]) if self.why_no_errors else sums[1]
         #: The three sums by `[slot, prediction]`, over all rows.
         self.decisions = counts.decisions.sum(1)
         # Differences of weighted sums leave rounding errors in cells that no row is in.
@@ -56,4 +71,6 @@ class Overview:
         }
         selected = self.decisions.swapaxes(1, 2)[:, -cells.shape[1] :]
         everyone = np.broadcast_to(self.decisions.sum(-1)[:, None], selected.shape)
+        if self.why_no_errors:
+            self.rates |= dict.fromkeys(GAPS["separation"], Rates.of(0 * selected, 0 * selected))
         self.rates["independence"] = Rates.of(selected, everyone)

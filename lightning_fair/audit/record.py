@@ -8,10 +8,10 @@ import numpy as np
 
 from lightning_fair.audit import groups
 from lightning_fair.audit.cutoffs import cutoff_entries
-from lightning_fair.audit.gaps import NO_LABELS, gap_entry, too_small
-from lightning_fair.audit.impact import better_than_median, impact_table
+from lightning_fair.audit.gaps import gap_entry, too_small
+from lightning_fair.audit.impact import better_than_median, impact_table, level_entries
 from lightning_fair.audit.judging import Limits, as_limits, judge
-from lightning_fair.audit.names import readable
+from lightning_fair.audit.names import index_of_group
 from lightning_fair.audit.rates import Overview
 from lightning_fair.audit.stored import FORMAT, Record, plain
 from lightning_fair.audit.tally import Tally
@@ -20,34 +20,34 @@ from lightning_fair.errors import InputError, listed
 from lightning_fair.metrics import counts
 from lightning_fair.metrics.counts import CRITERIA, GAPS
 from lightning_fair.metrics.neighbours import NEIGHBOURS, consistency_of_points
-from lightning_fair.schema import Grouping, index_of, normalise
+from lightning_fair.schema import Grouping, normalise
 
 #: The most groups times classes whose rates are stored. Each takes about 600 bytes.
 MOST_CLASS_ENTRIES = 5_000
 
 
-def group_id(name: object, grouping: Grouping) -> int:
-    """Find a group by its name, spelled as loosely as in a file, or as the report shows it."""
-    for names in (grouping.names, [readable(own, grouping.columns) for own in grouping.names]):
-        if (found := index_of(name, names)) is not None:
-            return found
-    raise InputError(f"Unknown reference group {name!r}. Choose from {listed(grouping.names)}.")
+def _reference_id(name: object, grouping: Grouping) -> int:
+    if (found := index_of_group(name, grouping.names, grouping.columns)) is None:
+        raise InputError(f"Unknown reference group {name!r}. Choose from {listed(grouping.names)}.")
+    return found
 
 
-def _skipped(tally: Tally, labelled: bool, favourable: int | None) -> dict[str, str]:
+def _skipped(tally: Tally, overview: Overview, favourable: int | None) -> dict[str, str]:
     """The figures that no group has, with the reasons."""
     skipped = {}
     if len(tally.label.classes) > 2:
         skipped["rates"] = "with more than two classes, each class has rates of its own"
     if favourable is None:
         skipped["risk"] = skipped["impact"] = "the favourable class was not named"
-    if not labelled:
-        skipped |= dict.fromkeys(("accuracy", "auc", "calibration"), NO_LABELS)
-    elif tally.scored_rows < tally.rows:
+    if tally.scored_rows < tally.rows:
         reason = "only some rows have scores" if tally.scored_rows else "no scores were given"
         skipped |= {"auc": reason, "calibration": reason}
     elif not tally.has_probabilities:
         skipped["calibration"] = "the scores are not probabilities"
+    if overview.why_no_errors:
+        # A score can still be held against the outcomes that are known.
+        unknown = ["accuracy", "auc"] if overview.rows.any() else ["accuracy", "auc", "calibration"]
+        skipped |= dict.fromkeys(unknown, overview.why_no_errors)
     if tally.featured_rows < tally.rows:
         skipped["consistency"] = "only some rows have features" if tally.featured_rows else "no features were given"
     elif tally.rows <= NEIGHBOURS:
@@ -66,15 +66,15 @@ def _classes(tally: Tally, overview: Overview) -> tuple[Record, bool]:
     """Each class's entry, and whether the model has collapsed."""
     labels, predictions = overview.table.sum((0, 2)), overview.decisions[1].sum(0)
     shares = {"label_share": counts.ratio(labels, labels.sum()), "prediction_share": predictions / predictions.sum()}
-    if overview.rows.sum() == tally.rows:
-        starved, collapsed = counts.starved_classes(overview.table), counts.collapsed(overview.table)
+    if not overview.why_no_errors:
+        starved, collapsed = counts.starved_classes(overview.table), bool(counts.collapsed(overview.table))
     else:
-        # Labels are often known only for those who were selected, so they say nothing of the true shares.
-        collapsed = np.count_nonzero(predictions) < 2
+        # With the true shares unknown, only one answer for everybody is surely a collapse.
+        collapsed = bool(np.count_nonzero(predictions) < 2)
         starved = (predictions == 0) & collapsed
     rows = {"labels": overview.rows.sum((0, 2)).astype(int), "predictions": overview.decisions[0].sum(0).astype(int)}
     entries = groups.by_row(rows | shares | {"starved": starved})
-    return dict(zip(tally.label.classes, entries, strict=True)), bool(collapsed)
+    return dict(zip(tally.label.classes, entries, strict=True)), collapsed
 
 
 def _stored_classes(tally: Tally, record: Record) -> dict[int, str]:
@@ -134,9 +134,9 @@ def summarise(
         raise InputError("Every row has a weight of 0." if tally.rows else "There are no rows to audit.")
     classes, names = tally.label.classes, tally.grouping.names
     wanted = tally.label.favourable_id if favourable is None else tally.label.class_id(favourable)
-    compared = None if reference is None else group_id(reference, tally.grouping)
+    compared = None if reference is None else _reference_id(reference, tally.grouping)
     by_column = {normalise(each.grouping.columns[0]): each for each in attributes}
-    skipped = _skipped(tally, bool(overview.table.any()), wanted)
+    skipped = _skipped(tally, overview, wanted)
 
     auc, extras = None, [] if wanted is None else [groups.risks(overview, wanted, compared)]
     if "auc" not in skipped:
@@ -149,6 +149,8 @@ def summarise(
     scored = tally.scored_rows == tally.rows
     binned = ["auc", "roc"] if tally.binned and scored else []
     binned += ["consistency"] if consistency and consistency["among"] < tally.rows else []
+    has_cutoffs = scored and len(classes) == 2
+    cutoffs = cutoff_entries(tally, wanted, uncovered, not overview.why_no_errors) if has_cutoffs else []
     by_class, collapsed = _classes(tally, overview)
     record = {
         "date": date.today().isoformat(),
@@ -173,7 +175,9 @@ def summarise(
         "gaps": {name: gap_entry(tally, overview, name, uncovered) for name in GAPS},
         "impact_ratio": impact[-1]["decisions"] if impact else None,
         "impact": impact,
-        "cutoffs": cutoff_entries(tally, wanted, uncovered) if scored and len(classes) == 2 else [],
+        "cutoffs": cutoffs,
+        "within": next((limit.within for limit in limits if limit.within), None),
+        "levels": level_entries(tally, wanted, uncovered),
         "too_small": too_small(tally, overview, [CRITERIA[limit.criterion] for limit in limits]),
         "consistency": consistency,
         "binned": binned,

@@ -3,28 +3,27 @@
 import json
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lightning_fair.errors import InputError, listed
-from lightning_fair.files import PathLike
+from lightning_fair.files import PathLike, read_bytes
 
 FORMAT = 2
 Record = dict[str, Any]
+_PLAIN = frozenset({str, int, bool, type(None)})
 
 
 def plain(value: Any) -> Any:
     """Turn NumPy values into JSON's, with None for NaN and infinities."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if value is None or type(value) in (str, int, bool):
-        return value
+    # Most of a record is plain already, and a call for each such item would take most of the time.
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [item if type(item) in _PLAIN else plain(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: item if type(item) in _PLAIN else plain(item) for key, item in value.items()}
     return plain(value.tolist()) if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -45,15 +44,17 @@ def _from_format_1(record: Record) -> Record:
         | limit
         for limit in record["verdict"]["limits"]
     ]
-    added: Record = dict.fromkeys(("date", "version", "auc", "impact_ratio", "nearest_limit"))
+    added: Record = dict.fromkeys(("date", "version", "auc", "impact_ratio", "nearest_limit", "within"))
     added |= {"labelled_rows": rows, "effective_rows": rows, "weighted": False, "chosen": False}
-    return added | {"impact": [], "cutoffs": [], "uncovered": []} | record | {"format": 2, "first_format": 1}
+    return (
+        added | {"impact": [], "cutoffs": [], "levels": {}, "uncovered": []} | record | {"format": 2, "first_format": 1}
+    )
 
 
 def read_audit(path: PathLike) -> Record:
     """Open an `audit.json` of this version's format or an earlier one, as a record of this version's."""
     try:
-        record = json.loads(Path(path).read_bytes())
+        record = json.loads(read_bytes(path))
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}). Run the audit again.") from error
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):

@@ -185,12 +185,13 @@ def find_subgroups(
     if not frame.shape[1] or min(len(searched), len(confirming)) < 2 * FEWEST_ROWS:
         return entry | {"found": []}
     if len(frame) > 2 * MOST_ROWS:
-        kept, places = np.unique(np.r_[searched, confirming], return_inverse=True)
+        kept, positions = np.unique(np.r_[searched, confirming], return_inverse=True)
         frame, errors, weight, person = frame.iloc[kept], errors[kept], weight[kept], person[kept]
-        searched, confirming = np.split(places, [len(searched)])
+        searched, confirming = np.split(positions, [len(searched)])
 
     columns = [read_column(str(name), series, 2 * FEWEST_ROWS) for name, series in frame.items()]
-    search, proposed = _Search(columns, searched, errors), []
+    search = _Search(columns, searched, errors)
+    proposed: list[list[tuple[Column, int]]] = []
     while len(proposed) < MOST_SUBGROUPS and (subgroup := search.propose()):
         proposed.append([search.places[index] for index in subgroup])
 

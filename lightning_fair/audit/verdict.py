@@ -60,13 +60,14 @@ def _who(record: Entry, judged: Entry) -> str:
     lowest, highest = (group_name(record, judged, judged[end]) for end in ("lowest", "highest"))
     place = f"where {judged['within']} is {judged['level']}, " if judged["level"] is not None else ""
     if judged["rate"] == "selection_rate":
-        rates = f"{judged['lowest_rate']:.1%} of {lowest} and {judged['highest_rate']:.1%} of {highest}"
-        if judged["class"] == record["favourable"]:
-            return f"{place}the favourable outcome goes to {rates}"
-        if record["favourable"] is not None and len(record["classes"]) == 2:
-            rates = f"{1 - judged['highest_rate']:.1%} of {highest} and {1 - judged['lowest_rate']:.1%} of {lowest}"
-            return f"{place}the favourable outcome goes to {rates}"
-        return f"{place}{judged['class']!r} is predicted for {rates}"
+        ends = [(judged["lowest_rate"], lowest), (judged["highest_rate"], highest)]
+        counted = judged["class"]
+        if len(record["classes"]) == 2 and record["favourable"] not in (None, counted):
+            counted, ends = record["favourable"], [(1 - rate, name) for rate, name in reversed(ends)]
+        outcome = (
+            "the favourable outcome goes to" if counted == record["favourable"] else f"{counted!r} is predicted for"
+        )
+        return f"{place}{outcome} {first_few([f'{rate:.1%} of {name}' for rate, name in ends])}"
     rates = f"{judged['lowest_rate']:.1%} for {lowest} and {judged['highest_rate']:.1%} for {highest}"
     return f"{place}the {judged['rate'].replace('_', ' ')} of {judged['class']!r} is {rates}"
 
@@ -88,7 +89,8 @@ def _doubts(record: Entry, limits: list[Entry]) -> Iterator[str]:
     if names := _groups(record, limits, "left_out"):
         yield f"there are no rows on which to compare {first_few(names)}"
     if names := _groups(record, limits, "nobody_selected"):
-        yield f"nobody is selected in {first_few(names)}, so a small gap is no sign of fairness"
+        outcome = record["favourable"] or record["positive"]
+        yield f"nobody in {first_few(names)} is predicted {outcome!r}, so a small gap is no sign of fairness"
 
 
 def _weakness(record: Entry) -> list[str]:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_fair import InputError
-from lightning_fair.audit import Tally, read_audit, summarise
+from lightning_fair.audit import Tally, exit_code, read_audit, summarise
 from lightning_fair.schema import Grouping, Label
 
 
@@ -122,9 +122,34 @@ def test_any_rows_give_strict_json(seed, rows, num_classes):
     assert all((gap["value"] is None) == bool(gap["reason"]) for gap in record["gaps"].values())
 
 
-def test_a_stored_audit_of_format_1_opens():
-    record = read_audit(Path(__file__).with_name("audit_format_1.json"))
-    assert record["gaps"]["independence"]["value"] == pytest.approx(0.2)
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    return all(map(holds, whole, part)) and len(whole) == len(part) if isinstance(part, list) else whole == part
+
+
+def test_a_stored_audit_of_format_1_opens_whole():
+    path = Path(__file__).with_name("audit_format_1.json")
+    record, fresh = read_audit(path), selecting(0.5, 0.3, 100, limits={"independence": 0.1})
+    assert holds(record, json.loads(path.read_text()) | {"format": 2})
+    assert record.keys() >= fresh.keys()
+    assert record["verdict"]["limits"][0].keys() == fresh["verdict"]["limits"][0].keys()
+    assert record["groups"]["a"].keys() == fresh["groups"]["a"].keys()
+    assert (record["impact_ratio"], exit_code(record)) == (None, 1)
+
+
+def test_no_class_is_favourable_until_one_is_named():
+    record = selecting(0.6, 0.3, 100)
+    assert (record["favourable"], record["impact_ratio"], record["groups"]["a"]["risk_ratio"]) == (None, None, None)
+    ratios = [selecting(0.6, 0.3, 100, favourable=name)["impact_ratio"] for name in ("yes", "no")]
+    assert [(each["value"], each["lowest"]) for each in ratios] == [(0.5, "b"), (pytest.approx(4 / 7), "a")]
+
+
+def test_calibration_is_judged_on_probabilities_and_auc_on_scores():
+    tally = Tally(Label("hired", ("no", "yes")), Grouping(("team",), ("a", "b")))
+    tally.add([1, 0] * 20, [1, 0] * 20, [0] * 40, scores=[0.9, 0.1] * 20, probabilities=[0.5] * 40)
+    group = summarise(tally)["groups"]["a"]
+    assert (group["auc"], group["calibration_error"], group["brier_score"]) == (1, 0, 0.25)
 
 
 @pytest.mark.parametrize(

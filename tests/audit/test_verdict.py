@@ -88,7 +88,7 @@ def test_rows_that_chose_the_rule_are_weaker_evidence():
 def test_a_model_that_selects_nobody_in_a_group_is_not_called_fair():
     verdict = summarise(tally_of((0, 100), (5000, 5000)), limits=[GAP])["verdict"]
     assert (verdict["status"], verdict["limits"][0]["interval_within"]) == ("inconclusive", True)
-    assert "obody is selected in team0" in verdict["text"]
+    assert "obody in team0 is predicted 'yes'" in verdict["text"]
 
 
 def test_a_limit_that_no_useful_model_meets_is_not_met():
