@@ -14,7 +14,7 @@ from benchmarks.support.processes import COMMAND, run_python
 from benchmarks.support.tables import Table, Target, at_least, at_most, holds, targets
 from benchmarks.support.timing import LINEAR_GROWTH, median_seconds, timed
 from lightning_fair.audit import audit
-from lightning_fair.metrics.counts import count_table
+from lightning_fair.metrics.count_table import CountTable
 from lightning_fair.metrics.intervals import gap_intervals
 from lightning_fair.metrics.neighbours import consistency
 
@@ -34,7 +34,7 @@ def _people(rows: int) -> pd.DataFrame:
 
 def _ours(table: pd.DataFrame) -> object:
     """All seven gaps, which is four more than fairlearn is asked for."""
-    return gap_intervals(count_table(table["prediction"], table["label"], table["group"], GROUPS))
+    return gap_intervals(CountTable(GROUPS).add(table["prediction"], table["label"], table["group"]).table)
 
 
 def _fairlearn(table: pd.DataFrame, resamples: int) -> object:
@@ -98,7 +98,26 @@ def _growth(folder: Path, quick: bool) -> Iterator[Table]:
     )
 
 
+def _many_groups(folder: Path, quick: bool) -> Iterator[Table]:
+    rows, groups, classes = (2_000, 50, 5) if quick else (100_000, 1_000, 100)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=rows)
+    predictions = np.where(rng.random(rows) < 0.7, labels, rng.integers(classes, size=rows))
+    table = pd.DataFrame({"group": rng.integers(groups, size=rows), "label": labels, "prediction": predictions})
+    table.to_csv(folder / "many.csv", index=False)
+    options = ["--label=label", "--prediction=prediction", "--sensitive=group", "--out=many"]
+    finished = run_python([*COMMAND, "audit", "many.csv", *options], folder)
+    page, record = ((folder / "many" / name).stat().st_size / 1e6 for name in ("report.html", "audit.json"))
+    yield Table(
+        f"`audit` on {rows:,} rows, {groups:,} groups and {classes} classes",
+        ["Seconds", "Peak memory, MB", "`report.html`, MB", "`audit.json`, MB"],
+        [[finished.seconds, finished.megabytes, page, record]],
+    )
+    yield targets([at_most("Size of the page", page, 5, unit=" MB")])
+
+
 def run(quick: bool) -> Iterator[Table]:
     yield from _intervals(quick)
     with tempfile.TemporaryDirectory() as folder:
         yield from _growth(Path(folder), quick)
+        yield from _many_groups(Path(folder), quick)

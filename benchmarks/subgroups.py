@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sliceline import Slicefinder
 
 from benchmarks.support.tables import Table, at_least, at_most, targets
-from benchmarks.support.timing import median_seconds
+from benchmarks.support.timing import timed
 from lightning_fair.audit import find_subgroups
 
 ROWS, ERROR, PLANTED_ERROR = 20_000, 0.15, 0.4
@@ -40,49 +40,47 @@ def _mdss(frame: pd.DataFrame, wrong: NDArray, restarts: int) -> list[NDArray]:
 
 
 def _sliceline(frame: pd.DataFrame, wrong: NDArray) -> list[NDArray]:
-    # With its default alpha, of 0.6, it passes over any subgroup this small.
-    finder = Slicefinder(alpha=0.98, k=1, max_l=3, min_sup=0.01, verbose=False).fit(frame, wrong.astype(float))
+    # With its default alpha, of 0.6, it passes over any subgroup this small. `min_sup` is as high as it can be.
+    finder = Slicefinder(alpha=0.95, k=1, max_l=3, min_sup=0.025, verbose=False).fit(frame, wrong.astype(float))
     rules = [{name: v for name, v in zip(frame, row, strict=True) if v is not None} for row in finder.top_slices_]
     return [np.all([frame[name] == value for name, value in rule.items()], axis=0) for rule in rules]
 
 
-def _share_found(search: Search, rows: int, runs: int) -> float:
-    def finds(frame: pd.DataFrame, wrong: NDArray, inside: NDArray) -> bool:
-        return any((own & inside).sum() >= FOUND * (own | inside).sum() for own in search(frame, wrong))
-
-    return float(np.mean([finds(*_case(seed, rows, PLANTED_ERROR)) for seed in range(runs)]))
-
-
-def _share_reported_on_noise(search: Search, rows: int, runs: int) -> float:
-    return float(np.mean([bool(search(*_case(seed, rows, ERROR)[:2])) for seed in range(runs)]))
+def _trial(search: Search, rows: int, runs: int, noise_runs: int) -> tuple[float, float, float]:
+    """The median seconds, the share of planted subgroups that are found, and the share of reports on noise."""
+    search(*_case(0, 500, PLANTED_ERROR)[:2])
+    seconds, found = [], []
+    for frame, wrong, inside in (_case(seed, rows, PLANTED_ERROR) for seed in range(runs)):
+        reported, time = timed(partial(search, frame, wrong))
+        seconds.append(time)
+        found.append(any((own & inside).sum() >= FOUND * (own | inside).sum() for own in reported))
+    on_noise = [bool(search(*_case(seed, rows, ERROR)[:2])) for seed in range(noise_runs)]
+    return float(np.median(seconds)), float(np.mean(found)), float(np.mean(on_noise))
 
 
 def run(quick: bool) -> Iterator[Table]:
-    rows, runs, noise_runs = (1_000, 1, 2) if quick else (ROWS, 10, 400)
-    ours = "`find_subgroups`"
-    searches: dict[str, Search] = {
-        ours: _ours,
+    rows, runs, noise_runs, peer_runs = (1_000, 1, 1, 1) if quick else (ROWS, 100, 400, 5)
+    peers: dict[str, Search] = {
         "sliceline, with numba": _sliceline,
         "MDSS, 1 start": partial(_mdss, restarts=1),
         "MDSS, 10 starts (its default)": partial(_mdss, restarts=2 if quick else 10),
     }
-    frame, wrong, _ = _case(0, rows, PLANTED_ERROR)
-    seconds = median_seconds({name: partial(each, frame, wrong) for name, each in searches.items()}, 1 if quick else 5)
-    found = {name: _share_found(search, rows, runs) for name, search in searches.items()}
-    noise = {
-        name: _share_reported_on_noise(s, rows, noise_runs if name == ours else runs) for name, s in searches.items()
-    }
+    seconds, found, noise = ours = _trial(_ours, rows, runs, noise_runs)
+    theirs = {name: _trial(search, rows, peer_runs, peer_runs) for name, search in peers.items()}
     yield Table(
         f"A planted 2.8% of {rows:,} rows, wrong {PLANTED_ERROR:.0%} of the time against {ERROR:.0%}",
         ["Search", "Seconds", "Found", "Reports on noise"],
-        [[name, seconds[name], f"{found[name]:.0%}", f"{noise[name]:.1%}"] for name in searches],
-        f"Shares of {runs} runs, and of {noise_runs} for ours on noise. The peers confirm nothing on other rows.",
+        [
+            [name, own[0], f"{own[1]:.0%}", f"{own[2]:.1%}"]
+            for name, own in ({"`find_subgroups`": ours} | theirs).items()
+        ],
+        f"Ours has {runs} planted runs and {noise_runs} on noise. The peers are slow, and have {peer_runs} of each. "
+        "They run no test of what they find.",
     )
-    fastest = min(time for name, time in seconds.items() if name != ours)
     yield targets(
         [
-            at_least("Speed over the fastest peer", fastest / seconds[ours], 2),
-            at_least("Share of planted subgroups found", found[ours], 0.9, unit=""),
-            at_most("Share of runs on noise with a report", noise[ours], 0.05, unit=""),
+            at_least("Speed over the fastest peer", min(own[0] for own in theirs.values()) / seconds, 2),
+            at_least("Share of planted subgroups found", found, 0.9, unit=""),
+            at_most("Share of runs on noise with a report", noise, 0.05, unit=""),
         ]
     )

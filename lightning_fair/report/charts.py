@@ -9,8 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lightning_fair.audit.stored import Record
+from lightning_fair.audit.verdict import limit_name
 from lightning_fair.metrics.counts import CRITERIA
 from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
+from lightning_fair.report.selection import PAGE_GROUPS, shown_groups
+from lightning_fair.report.wording import group_title
 
 #: Lines with more points than this go without markers.
 _MOST_MARKERS = 25
@@ -34,11 +37,9 @@ class Chart(NamedTuple):
 
 
 def group_colours(record: Record) -> dict[str, str]:
-    """The largest groups get a colour each, and the rest are grey."""
-    groups = record["groups"]
-    largest = sorted(groups, key=lambda name: -groups[name]["rows"])[: len(PALETTE)]
-    coloured = [name for name in groups if name in largest]
-    return dict.fromkeys(groups, GREY) | dict(zip(coloured, PALETTE, strict=False))
+    """Of the groups on the page, those that matter most get a colour each, and the rest are grey."""
+    colours = dict(zip(shown_groups(record, len(PALETTE)), PALETTE, strict=False))
+    return {name: colours.get(name, GREY) for name in shown_groups(record, PAGE_GROUPS)}
 
 
 def _line_chart(
@@ -68,7 +69,7 @@ def _line_chart(
 
 
 def score_charts(record: Record) -> Iterator[Chart]:
-    colours, groups = group_colours(record), record["groups"]
+    groups = [(group_title(record, name), c, record["groups"][name]) for name, c in group_colours(record).items()]
     two_classes = record["positive"] is not None
     square: dict[str, Any] = {"diagonal": True, "xlim": (0, 1), "ylim": (0, 1)}
     yield from _line_chart(
@@ -76,8 +77,8 @@ def score_charts(record: Record) -> Iterator[Chart]:
         "How well the scores rank each group's rows. The dashed line is chance."
         + ("" if two_classes else " Each curve is the mean over classes."),
         [
-            Line(name, colours[name], np.linspace(0, 1, len(group["roc"])).tolist(), group["roc"])
-            for name, group in groups.items()
+            Line(name, colour, np.linspace(0, 1, len(group["roc"])).tolist(), group["roc"])
+            for name, colour, group in groups
             if group["roc"]
         ],
         xlabel="False positive rate",
@@ -88,8 +89,8 @@ def score_charts(record: Record) -> Iterator[Chart]:
         "Calibration",
         "On the dashed line a score means what it says. Bins with few rows are left out.",
         [
-            Line(name, colours[name], bins["predicted"], bins["observed"])
-            for name, group in groups.items()
+            Line(name, colour, bins["predicted"], bins["observed"])
+            for name, colour, group in groups
             if (bins := group["calibration"])
         ],
         xlabel="Predicted probability" if two_classes else "Probability of the likeliest class",
@@ -102,7 +103,9 @@ def attack_charts(record: Record) -> Iterator[Chart]:
     robustness = record.get("robustness") or {}
     if curve := robustness.get("curve"):
         colours, radii = group_colours(record), curve["radii"]
-        lines = [Line(name, colours.get(name, GREY), radii, ys) for name, ys in curve["groups"].items()]
+        lines = [
+            Line(group_title(record, n), colours[n], radii, ys) for n, ys in curve["groups"].items() if n in colours
+        ]
         yield from _line_chart(
             "Accuracy under attack",
             f"The share of {curve['rows']:,} rows that stay right when each may move by up to the radius.",
@@ -111,6 +114,34 @@ def attack_charts(record: Record) -> Iterator[Chart]:
             ylabel="Accuracy",
             ylim=(0, 1),
         )
+
+
+def _frontier_chart(name: str, points: list[Record], free: Record | None) -> Chart:
+    keys = ("limit", "accuracy", "accuracy_low", "accuracy_high")
+    limits, accuracy, low, high = np.array([[point[key] for point in points] for key in keys], dtype=float)
+    shipped = np.array([point["chosen"] for point in points], dtype=bool)
+
+    def draw(axes: Axes) -> None:
+        axes.fill_between(limits, low, high, color=PALETTE[0], alpha=0.15, linewidth=0)
+        axes.plot(limits, accuracy, color=PALETTE[0], marker="o")
+        axes.plot(limits[shipped], accuracy[shipped], color=PALETTE[1], marker="o", markersize=8, linestyle="")
+        if free:
+            axes.axhline(free["accuracy"], color=GREY, linestyle="--", linewidth=1)
+        axes.set(xlabel=f"Limit on the {name}", ylabel="Accuracy")
+
+    legend = [("Under the limit", PALETTE[0]), *[("Shipped", PALETTE[1])] * int(shipped.any())]
+    legend += [("No limit", GREY)] if free else []
+    svg = chart(f"frontier-{name.replace(' ', '-')}", draw, (4.4, 2.8))
+    return Chart("Accuracy against the limit", "The band is the 95% interval of the accuracy.", svg, legend)
+
+
+def frontier_charts(record: Record) -> Iterator[Chart]:
+    points = record.get("frontier") or []
+    free = next((point for point in points if point["limit"] is None), None)
+    by_name: dict[str, list[Record]] = {}
+    for point in sorted((point for point in points if point["limit"] is not None), key=lambda point: point["limit"]):
+        by_name.setdefault(limit_name({key: point[key] for key in ("criterion", "kind")}), []).append(point)
+    return (_frontier_chart(name, own, free) for name, own in by_name.items())
 
 
 def training_charts(record: Record) -> Iterator[Chart]:

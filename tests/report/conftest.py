@@ -18,11 +18,17 @@ def training_extras(names):
             "adversary": "TRS",
             "radius": 0.1,
             "kept_epoch": 3,
-            "thresholds": "shared",
+            "thresholds": None,
+            "file": "data/loans.csv",
+            "inputs": ["x1", "x2"],
+            "seed": 0,
+            "rule": "Select a row if its corrected score is at least 0.42.",
         },
         "robustness": {
             "radius": 0.1,
-            "exact": True,
+            "exact": False,
+            "certified_accuracy": 0.706,
+            "certified_groups": dict.fromkeys(names, 0.694),
             "accuracy": 0.713,
             "groups": dict.fromkeys(names, 0.7) | {names[-1]: None},
             "curve": {
@@ -32,7 +38,41 @@ def training_extras(names):
                 "groups": {name: [0.84 - 0.9 * radius for radius in radii] for name in names},
             },
         },
-        "flips": [{"column": "relationship", "values": ["Husband", "Wife"], "consistency": 0.987, "rows": 500}],
+        "flips": [
+            {
+                "column": "relationship",
+                "values": ["Husband", "Wife"],
+                "consistency": 0.987,
+                "rows": 500,
+                "proven": 0.981,
+            }
+        ],
+        "frontier": [
+            {"limit": limit, "kind": "gap", "criterion": "independence", "status": status, "chosen": limit == 0.05}
+            | {"accuracy": accuracy, "accuracy_low": accuracy - 0.01, "accuracy_high": accuracy + 0.01}
+            | {
+                "balanced_accuracy": accuracy - 0.02,
+                "cost": 1.3 - accuracy,
+                "value": gap,
+                "low": gap / 2,
+                "high": 1.5 * gap,
+            }
+            for limit, accuracy, gap, status in [
+                (None, 0.812, 0.17, "no limit"),
+                (0.02, 0.771, 0.018, "inconclusive"),
+                (0.05, 0.784, 0.03, "met"),
+                (0.1, 0.799, 0.06, "met"),
+            ]
+        ],
+        "free": {"name": "base score", "accuracy": 0.812, "balanced_accuracy": 0.792, "auc": 0.861, "cost": 0.488}
+        | {"gaps": {"independence": 0.17, "separation": None}, "selection_rates": dict.fromkeys(names, 0.333)},
+        "reliance": {
+            "changed": 0.062,
+            "group_auc": dict.fromkeys(names, 0.847),
+            "columns": [{"column": "x2", "share": 0.9}, {"column": "x1", "share": 0.1}],
+        },
+        "importance": [{"column": "x2", "share": 0.275}, {"column": "x1", "share": 0.725}],
+        "uncertainty": {name: {"noise": 0.45, "lack_of_data": 0.05 if name == names[-1] else 0.001} for name in names},
         "history": [
             {
                 "epoch": epoch,

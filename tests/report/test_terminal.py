@@ -30,7 +30,11 @@ def test_the_summary_holds_the_figures_of_a_run(audited, printed):
         f"Accuracy {record['accuracy']:.3f}",
         f"{record['groups']['Female']['rows']:,}",
         f"{gap['low']:.3f} to {gap['high']:.3f}",
-        "Robust accuracy 0.713",
+        "Robust accuracy 0.713 (at radius 0.1, 0.706 proven)",
+        "Compared with the base score",
+        "corrected score is at least 0.42",
+        "The group shows most in x2 and x1",
+        "Next: Confirm it once",
         "Flip consistency 0.987",
         "0.25 s, 12% of it in the adversary, 40,000 rows/s",
         "(no group)",
@@ -41,7 +45,7 @@ def test_the_summary_holds_the_figures_of_a_run(audited, printed):
 
 def test_names_are_neither_markup_nor_terminal_codes(audited, printed):
     text = printed(audited(("[red]x[/]", "\x1b[2J", ":smile:", "女" * 60), classes=("[/a]", "b", "c"))[0])
-    assert all(name in text for name in ("[red]x[/]", ":smile:", "[/a]"))
+    assert all(name in text for name in ("[red]x[/]", ":smile:", "[/a]", r"\x1b[2J"))
     assert "\x1b" not in text
 
 
@@ -57,7 +61,7 @@ def test_a_collapsed_model_and_its_small_groups_are_named(printed):
     tally.add([0, 0, 0, 0], [0, 1, 0, 1], [0, 0, 1, 1])
     text = printed(summarise(tally))
     assert "Collapsed" in text
-    assert "Too small to judge on false positive rate: a (needs about 58 more rows)" in text
+    assert "Too small to judge on false positive rate: team = a (needs about 58 more rows)" in text
 
 
 def test_a_stream_that_lacks_a_letter_gets_its_code(audited):
