@@ -51,7 +51,11 @@ def span(interval: Record) -> str:
 
 
 def group_title(record: Record, name: str) -> str:
-    return readable(name, record["sensitive"])
+    """Of a group, or of a value of one of several sensitive columns."""
+    if name in record["groups"]:
+        return readable(name, record["sensitive"])
+    columns = [table["columns"] for table in record["impact"] if name in table["groups"]]
+    return readable(name, columns[0]) if len(columns) == 1 else name
 
 
 def class_title(record: Record, name: str) -> str:
