@@ -28,16 +28,29 @@ def better(held: Point, rival: Point) -> tuple[Point, Tensor]:
     return Point(torch.lerp(held.z, rival.z, won), torch.where(wins, rival.value, held.value)), won
 
 
-def ascend(objective: Objective, z: Tensor, room: Room, steps: int, first_step: float = FIRST_STEP) -> Point:
-    """Take normalised gradient steps from `z`, and return the best point of each row."""
+def ascend(
+    objective: Objective, z: Tensor, room: Room, steps: Tensor | int, first_step: float = FIRST_STEP, most: int = 0
+) -> Point:
+    """Take normalised gradient steps from `z`, and return the best point of each row.
+
+    `steps` may be one count per row, none of them over `most`.
+    """
+    if isinstance(steps, int):
+        most, counts = steps, None
+    else:
+        # Reading the counts would stall an accelerator, so there the steps that no row needs are taken too.
+        fewest, most = map(int, torch.aminmax(steps)) if steps.is_cpu else (0, most)
+        counts = None if fewest == most else steps
     step = room.stride * first_step
     best = None
-    for remaining in reversed(range(steps + 1)):
-        value, gradient = objective.value_and_gradient(z) if remaining else (objective.value(z), None)
+    for taken in range(most + 1):
+        value, gradient = objective.value_and_gradient(z) if taken < most else (objective.value(z), None)
         if best is None:
             best = Point(z, value)
         else:
-            best, won = better(best, Point(z, value))
+            best, won = better(
+                best, Point(z, value if counts is None else value.masked_fill(counts < taken, -torch.inf))
+            )
             step = torch.lerp(step * 0.5, step, won)
         if gradient is not None:
             z = room.step(z, gradient, step)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import torch
 from hessQuik.networks import NN
 from torch import Tensor, nn
 
@@ -22,6 +21,12 @@ DENSE_WORK_LIMIT = 150
 # A model that follows every column's bins is off only by the hidden units that switch, and a short move switches few.
 # From this radius on it gets all the refining steps, and below it fewer in proportion.
 FULLY_REFINED_RADIUS = 0.25
+# In radii, for steps that start near a maximum.
+SHORT_STEP = 0.5
+# Normalising magnifies a move, so curvature at the clean row says little about the boundary. Gradient steps do better
+# in the same time: this many for each refining step at the radius below, and fewer in proportion at a smaller one.
+STEPS_FOR_NORMS: dict[type, int] = {nn.BatchNorm1d: 3, nn.LayerNorm: 6, nn.RMSNorm: 6}
+FULL_STEPS_RADIUS = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,12 @@ class TRS(Adversary):
             return self._refined_by_columns(objective, room, *modelled)
 
         objective, widen = objective.narrowed(1 + self.lanczos_steps + self.refine_steps)
+        if most := self._steps_alone(objective.network):
+            counts = _in_proportion(most, radius / FULL_STEPS_RADIUS).clamp_min_(self.refine_steps + 1)
+            clean_value, gradient = objective.value_and_gradient()
+            best = ascend(objective, room.furthest(gradient), room, counts, most=most)
+            return widen(unless_lower(objective, room, best, clean_value))
+
         steps = self.refine_steps
         if self.goes_dense(objective.network):
             clean_value, gradient, hessian = objective.dense()
@@ -90,18 +101,21 @@ class TRS(Adversary):
 
     def _refined_by_columns(self, objective: Objective, room: Room, clean_value: Tensor, z: Tensor) -> Tensor:
         """The first refining step is a new model around the answer, and the others follow the gradient."""
-        steps = (room.radius[:, 0] * (self.refine_steps / FULLY_REFINED_RADIUS)).add_(1e-3).clamp_(0, self.refine_steps)
-        most = int(steps.nan_to_num_(0).max())
-        if most and (modelled := objective.by_columns(room, z)):
-            value, again = modelled
-            best = Point(z, value)
-            length = room.stride * 0.5
-            for step in range(1, most + 1):
-                value, gradient = objective.value_and_gradient(again) if step < most else (objective.value(again), None)
-                best, won = better(best, Point(again, value.masked_fill(steps < step, -math.inf)))
-                if gradient is not None:
-                    length = torch.lerp(length * 0.5, length, won)
-                    again = room.step(again, gradient, length)
-        else:
-            best = Point(z, objective.value(z))
+        steps = _in_proportion(self.refine_steps, room.radius / FULLY_REFINED_RADIUS)
+        if not steps.any() or (modelled := objective.by_columns(room, z)) is None:
+            return unless_lower(objective, room, Point(z, objective.value(z)), clean_value)
+        value, again = modelled
+        again, rival = ascend(objective, again, room, (steps - 1).clamp_min_(0), SHORT_STEP, self.refine_steps - 1)
+        best, _ = better(Point(z, value), Point(again, rival.masked_fill(steps == 0, -math.inf)))
         return unless_lower(objective, room, best, clean_value)
+
+    def _steps_alone(self, network: nn.Module) -> int:
+        """The most gradient steps to take in place of a quadratic model, or 0 if that model is worth having."""
+        if self.route != "auto":
+            return 0
+        return self.refine_steps * max(STEPS_FOR_NORMS.get(type(part), 0) for part in network.modules())
+
+
+def _in_proportion(most: int, share: Tensor) -> Tensor:
+    # Just over, so that a whole count survives rounding down.
+    return share[:, 0].float().clamp(0, 1).nan_to_num_(0).mul_(most).add_(1e-3).floor_()

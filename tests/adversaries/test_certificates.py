@@ -9,7 +9,7 @@ from lightning_fair.adversaries import NoCertificateError, bracket, certify, wit
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.certificates.lines import lines_around
 from lightning_fair.adversaries.certificates.margins import Effort, Relaxation
-from lightning_fair.adversaries.derivatives.activations import Normalise, activation_of
+from lightning_fair.adversaries.derivatives.activations import GELU, Normalised, activation_of
 from lightning_fair.adversaries.room import Room
 from lightning_fair.errors import InputError
 from lightning_fair.networks import MLP
@@ -106,9 +106,10 @@ def test_lines_enclose_each_activation(layer):
 def test_lines_enclose_a_normalisation():
     low = torch.randn(50, 3, dtype=torch.float64)
     high = low + torch.rand(50, 3) ** 3
-    lines = lines_around(Normalise(1e-5), low, high, low)
+    scale, shift = torch.tensor([[[1.5, -2, 0.3]], [[0.1, 0.4, -1]]], dtype=torch.float64)
+    lines = lines_around(Normalised(1e-5, scale, shift, GELU), low, high, low)
     x = low.lerp(high, torch.rand(500, 50, 3, dtype=torch.float64))
-    output = nn.functional.rms_norm(x, [3], eps=1e-5)
+    output = nn.functional.gelu(nn.functional.rms_norm(x, [3], eps=1e-5) * scale + shift)
     assert (lines.low_slope * x + lines.low_offset <= output + 1e-9).all()
     assert (lines.high_slope * x + lines.high_offset >= output - 1e-9).all()
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lightning_fair.adversaries.derivatives import activations
-from lightning_fair.adversaries.derivatives.activations import Activation, Beside, Elementwise, Normalise
+from lightning_fair.adversaries.derivatives.activations import Activation, Beside, Elementwise, Normalised
 
 # GELU and SiLU are searched on a grid. Between two points `h` apart, `f` leaves its chord by at most `h^2 / 8`
 # times its greatest curvature, which is 0.80 for GELU and 0.5 for SiLU.
@@ -29,6 +30,13 @@ class Lines(NamedTuple):
     def towards(self, other: "Lines", share: float) -> "Lines":
         """A blend of lines that hold also holds."""
         return Lines(*(ours.lerp(theirs, share) for ours, theirs in zip(self, other, strict=True)))
+
+    def followed_by(self, outer: "Lines") -> "Lines":
+        parts = []
+        for slope, offset, same, other in ((*outer[:2], self[:2], self[2:]), (*outer[2:], self[2:], self[:2])):
+            inner_slope, inner_offset = (torch.where(slope > 0, *pair) for pair in zip(same, other, strict=True))
+            parts += [slope * inner_slope, slope * inner_offset + offset]
+        return Lines(*parts)
 
 
 def _tanh_turn(slope: Tensor) -> Tensor:
@@ -51,8 +59,8 @@ def lines_around(activation: Activation, low: Tensor, high: Tensor, anchor: Tens
         left, right = zip(*map(activation.halves, (low, high, anchor)), strict=True)
         halves = lines_around(activation.left, *left), lines_around(activation.right, *right)
         return Lines(*(torch.cat(parts, -1) for parts in zip(*halves, strict=True)))
-    if isinstance(activation, Normalise):
-        return _normalised_lines(activation, low, high)
+    if isinstance(activation, Normalised):
+        return _normalised_lines(activation, low, high, anchor)
     assert isinstance(activation, Elementwise)
     return _Curve(activation, low, high).lines(anchor.clamp(low, high))
 
@@ -114,7 +122,7 @@ def _secant(x: Tensor, at_x: Tensor, other: Tensor, at_other: Tensor) -> Tensor:
     return ((at_other - at_x) / (other - x)).nan_to_num_(0, 0, 0)
 
 
-def _normalised_lines(activation: Normalise, low: Tensor, high: Tensor) -> Lines:
+def _normalised_lines(activation: Normalised, low: Tensor, high: Tensor, anchor: Tensor) -> Lines:
     """Each unit is multiplied by a gain between two bounds, so it lies between two kinked lines."""
     nearest, furthest = torch.zeros_like(low).clamp_(low, high), torch.maximum(-low, high)
     most, least = (size.square().mean(-1, keepdim=True).add_(activation.eps).rsqrt_() for size in (nearest, furthest))
@@ -123,4 +131,7 @@ def _normalised_lines(activation: Normalise, low: Tensor, high: Tensor) -> Lines
         at_low, at_high = (pick(least * end, most * end) for end in (low, high))
         slope = _secant(low, at_low, high, at_high)
         parts += [slope, pick(at_low - slope * low, at_high - slope * high)]
-    return Lines(*parts)
+    scale, shift = activation.scale, activation.shift
+    scaled = Lines(*parts).followed_by(Lines(scale, shift, scale, shift))
+    at_anchor = functional.rms_norm(anchor, anchor.shape[-1:], eps=activation.eps) * scale + shift
+    return scaled.followed_by(lines_around(activation.then, *output_range(low, high, scaled), at_anchor))

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from hessQuik import activations
@@ -19,7 +19,7 @@ Bend = Callable[[Tensor], Tensor]
 
 
 class Activation(ABC):
-    """A function `f` between two dense layers, whose Jacobian is symmetric."""
+    """A function `f` between two dense layers."""
 
     @abstractmethod
     def run(self, x: Tensor) -> tuple[Tensor, Any]:
@@ -27,7 +27,11 @@ class Activation(ABC):
 
     @abstractmethod
     def times_slope(self, v: Tensor, kept: Any) -> Tensor:
-        """`v f'`"""
+        """`v f'`: a slope at the output, passed back."""
+
+    def tangent(self, t: Tensor, kept: Any) -> Tensor:
+        """`f' t`: a change of the input, passed forward."""
+        return self.times_slope(t, kept)
 
     @abstractmethod
     def bend(self, v: Tensor, kept: Any) -> Bend | None:
@@ -58,30 +62,54 @@ class Elementwise(Activation):
 
 
 @dataclass(frozen=True)
-class Normalise(Activation):
-    """LayerNorm's division by the root mean square, on rows that the layer before has centred."""
+class Normalised(Activation):
+    """LayerNorm, on rows that the layer before has centred, and the activation that follows it."""
 
     eps: float
+    #: Each is a row, `[..., 1, width]`.
+    scale: Tensor
+    shift: Tensor
+    then: Activation
 
     def run(self, x: Tensor) -> tuple[Tensor, Any]:
-        output, mean, gain = torch.native_layer_norm(x, x.shape[-1:], None, None, self.eps)
-        return output, (x, output, mean, gain)
+        # The kernel is twice as fast with a weight and a bias as without.
+        ones = x.new_ones(x.shape[-1])
+        unit, mean, gain = torch.native_layer_norm(x, ones.shape, ones, ones * 0, self.eps)
+        output, inner = self.then.run(torch.addcmul(self.shift, unit, self.scale))
+        return output, _Normalisation(x, unit, mean, gain, inner)
 
-    def times_slope(self, v: Tensor, kept: Any) -> Tensor:
-        x, _, mean, gain = kept
-        wanted = [True, False, False]
-        return aten.native_layer_norm_backward.default(v, x, x.shape[-1:], mean, gain, None, None, wanted)[0]
+    def times_slope(self, v: Tensor, kept: "_Normalisation") -> Tensor:
+        return kept.times_slope(self.then.times_slope(v, kept.inner).mul_(self.scale))
 
-    def bend(self, v: Tensor, kept: Any) -> Bend:
-        _, output, _, gain = kept
-        v_along = (v * output).mean(-1, keepdim=True)
+    def tangent(self, t: Tensor, kept: "_Normalisation") -> Tensor:
+        return self.then.tangent(kept.times_slope(t).mul_(self.scale), kept.inner)
 
-        def change(tangent: Tensor) -> Tensor:
-            along = (tangent * output).mean(-1, keepdim=True)
-            radial = (tangent * v).mean(-1, keepdim=True).addcmul_(along, v_along, value=-3)
-            return (output * radial).addcmul_(v, along).addcmul_(tangent, v_along).mul_(-gain.square())
+    def bend(self, v: Tensor, kept: "_Normalisation") -> Bend:
+        inner_bend, v = self.then.bend(v, kept.inner), self.then.times_slope(v, kept.inner).mul_(self.scale)
+        v_along = (v * kept.unit).mean(-1, keepdim=True)
+
+        def change(t: Tensor) -> Tensor:
+            along = (t * kept.unit).mean(-1, keepdim=True)
+            radial = (t * v).mean(-1, keepdim=True).addcmul_(along, v_along, value=-3)
+            own = (kept.unit * radial).addcmul_(v, along).addcmul_(t, v_along).mul_(-kept.gain.square())
+            if inner_bend is None:
+                return own
+            return own.add_(kept.times_slope(inner_bend(kept.times_slope(t).mul_(self.scale)).mul_(self.scale)))
 
         return change
+
+
+class _Normalisation(NamedTuple):
+    x: Tensor
+    unit: Tensor
+    mean: Tensor
+    gain: Tensor
+    inner: Any
+
+    def times_slope(self, v: Tensor) -> Tensor:
+        """With the Jacobian of `unit` in `x`, which is symmetric."""
+        x, wanted = self.x, [True, False, False]
+        return aten.native_layer_norm_backward.default(v, x, x.shape[-1:], self.mean, self.gain, None, None, wanted)[0]
 
 
 @dataclass(frozen=True)
@@ -103,6 +131,10 @@ class Beside(Activation):
     def times_slope(self, v: Tensor, kept: Any) -> Tensor:
         first, second = self.halves(v)
         return torch.cat([self.left.times_slope(first, kept[0]), self.right.times_slope(second, kept[1])], -1)
+
+    def tangent(self, t: Tensor, kept: Any) -> Tensor:
+        first, second = self.halves(t)
+        return torch.cat([self.left.tangent(first, kept[0]), self.right.tangent(second, kept[1])], -1)
 
     def bend(self, v: Tensor, kept: Any) -> Bend | None:
         first, second = self.halves(v)

@@ -109,7 +109,7 @@ class ChainObjective(Objective):
             # The change of the backward pass along `vector`: each bend adds a term on the way back.
             tangents = [at_clean._from_z(self._blocks(vector))]
             for index in range(len(activations) - (shares is None)):
-                tangents.append(activations[index].times_slope(tangents[-1], kept[index]) @ weights[index + 1].mT)
+                tangents.append(activations[index].tangent(tangents[-1], kept[index]) @ weights[index + 1].mT)
             change = None
             if shares is not None:
                 change = (tangents[-1] - (shares * tangents[-1]).sum(-1, keepdim=True)).mul_(shares).mul_(head_gain)

@@ -1,8 +1,11 @@
 """The written-out chain rule in bfloat16."""
 
+from dataclasses import replace
+
 from torch import Tensor, nn
 
 from lightning_fair.adversaries.basis import Basis
+from lightning_fair.adversaries.derivatives.activations import Normalised
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
 from lightning_fair.adversaries.derivatives.layers import Layer
 
@@ -17,6 +20,12 @@ class CoarseChainObjective(ChainObjective):
             self._clean_first = super()._first_layer(None).bfloat16()
         self._layers = [
             Layer(weight.bfloat16(), bias.bfloat16(), activation) for weight, bias, activation in self._layers
+        ]
+        self._activations = [
+            replace(part, scale=part.scale.bfloat16(), shift=part.shift.bfloat16())
+            if isinstance(part, Normalised)
+            else part
+            for part in self._activations
         ]
         rest = (layer.weight.mT for layer in self._layers[1:])
         is_plain = basis.columns is None

@@ -5,6 +5,7 @@ Only exact types count, with no hooks: a subclass, a hook or a parametrisation m
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
-from lightning_fair.adversaries.derivatives.activations import IDENTITY, Activation, Beside, Normalise, activation_of
+from lightning_fair.adversaries.derivatives.activations import IDENTITY, Activation, Beside, Normalised, activation_of
 from lightning_fair.errors import InputError
 from lightning_fair.networks.corrected import Corrected
 from lightning_fair.networks.embedding import PiecewiseLinear
@@ -129,10 +130,8 @@ def _steps(part: Any, cast: Cast) -> Iterator[_Step]:
         yield _Scaling(scale, cast(-part.running_mean).unsqueeze(-2) * scale)
         yield from _own_scaling(part, cast)
     elif kind is nn.LayerNorm and len(part.normalized_shape) == 1 and part.weight is not None:
-        identity = torch.ones_like(part.weight).diag_embed()
-        yield _dense(identity - 1 / identity.shape[-1], None, cast)
-        yield Normalise(part.eps)
-        yield from _own_scaling(part, cast)
+        yield _dense(torch.ones_like(part.weight).diag_embed() - 1 / part.normalized_shape[0], None, cast)
+        yield Normalised(part.eps, *next(_own_scaling(part, cast)), IDENTITY)
     elif kind is resnetLayer:
         yield from _residual_steps(part, cast)
     elif kind not in PASS_THROUGH:
@@ -170,6 +169,10 @@ def _layers(steps: list[_Step]) -> list[Layer]:
     for step in steps:
         if not isinstance(step, Activation):
             pending = step if pending is None else _followed_by(pending, step)
+            continue
+        last = layers[-1].activation if layers and pending is None else None
+        if isinstance(last, Normalised) and last.then is IDENTITY:
+            layers[-1] = layers[-1]._replace(activation=replace(last, then=step))
             continue
         weight, bias, _ = _as_layer(pending, layers, steps)
         layers.append(Layer(weight, bias, step))

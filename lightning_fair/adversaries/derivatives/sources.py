@@ -14,6 +14,7 @@ from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjecti
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective, hessquik_is_right
 from lightning_fair.adversaries.derivatives.layers import chain_of
 from lightning_fair.adversaries.derivatives.objective import Objective
+from lightning_fair.networks.corrected import Corrected
 from lightning_fair.networks.logits import RowLoss
 
 SOURCES = ("auto", "autodiff", "hessquik")
@@ -66,7 +67,9 @@ def _chain(network: nn.Module, x: Tensor, y: Tensor, basis: Basis, source: str) 
     if chain.ramps:
         kind = EmbeddedChainObjective if chain.ramps.sources.ndim == 1 else StackedObjective
         return kind(network, x, y, basis, chain.ramps, chain.layers)
-    return (CoarseChainObjective if source == BFLOAT16 else ChainObjective)(network, x, y, basis, chain.layers)
+    return (CoarseChainObjective if source == BFLOAT16 and type(network) is not Corrected else ChainObjective)(
+        network, x, y, basis, chain.layers
+    )
 
 
 def _is_autocasting(x: Tensor) -> bool:
