@@ -42,6 +42,26 @@ def test_nothing_is_clamped():
     assert (attacked(x) - x).norm() == pytest.approx(0.1, abs=1e-6)
 
 
+def test_a_schema_with_no_range_keeps_the_plain_ball():
+    with_range = schema_of(NumericColumn("age", seen=(0, 1)))
+    assert Region().basis(6, SCHEMA).is_round
+    assert Region(bounds=False).basis(1, with_range).is_round
+    assert attacked(torch.tensor([[0.5]]), Region().basis(1, with_range), radius=3).item() in (0, 1)
+
+
+def test_every_named_column_is_listed_once():
+    settings = {"by": {"d": 1}, "bounds": {"e": [0, 1]}, "only_up": "f", "only_down": ["g"], "whole": ["h", "a"]}
+    region = Region({"a": 1}, ["b"], between={"c": [1, 2]}, swaps=1, swappable=["i"], **settings)
+    assert region.named_columns == list("abcdefghi")
+
+
+def test_yamls_booleans_and_null_match_the_tables_words():
+    assert Region(group_radius={True: 0.5, None: 1}).radii(0.25, ["None", "no", "yes"]).tolist() == [1, 0.25, 0.5, 0.25]
+    schema = schema_of(CategoricalColumn("married", ("no", "unsure", "yes")))
+    (direction,) = Region(between={"married": [True, False]}).basis(3, schema).directions
+    assert direction.bool().tolist() == [True, False, True]
+
+
 def test_by_default_categories_and_missing_marks_stay():
     x = torch.tensor([[0.3, 0, 1, 0, -1, 1]])
     assert (attacked(x, Region().basis(6, SCHEMA)) != x)[0].tolist() == [True, False, False, False, True, False]
@@ -148,6 +168,19 @@ SPOUSES = {"role": ["Husband", "Wife"]}
         (lambda: Region(scale={"age": -1}), "scale of column 'age'"),
         (lambda: Region(scale=[1, math.nan]), "scale of column 1"),
         (lambda: Region(scale=0.5), "default_scale"),
+        (lambda: Region(by={"age": -2}), "move of column 'age'"),
+        (lambda: Region(bounds={"age": [60, 20]}), "column 'age' are the wrong way round"),
+        (lambda: Region(bounds=[1, 0]), "wrong way round"),
+        (lambda: Region(bounds={"age": 60}), r"\[low, high\]"),
+        (lambda: Region(swaps=-1), "swaps"),
+        (lambda: Region(swappable=["role"]), "Set swaps"),
+        (lambda: matrix(Region(by={"agee": 1})), "column 'agee'"),
+        (lambda: matrix(Region(only_up=["role"])), "'role' is categorical"),
+        (lambda: matrix(Region(swaps=1, swappable=["age"])), "'age' is numeric"),
+        (lambda: matrix(Region(swaps=1, fixed=["role"])), "no categorical column is free"),
+        (lambda: matrix(Region(swaps=1, swappable=["role"], between=SPOUSES)), "Choose one"),
+        (lambda: matrix(Region(fixed=["hours"], only_up=["age"], only_down=["age"])), "fixes every column"),
+        (lambda: attacked(torch.zeros(1, 3), Region(swaps=1)), "needs swappable"),
         (lambda: Region(default_scale=math.nan), "default_scale"),
         (lambda: Region(group_radius={"Male": -1}), "radius of group 'Male'"),
         (lambda: Region(between={"role": ["Wife", "wife"]}), "two or more values"),

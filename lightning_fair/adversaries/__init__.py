@@ -2,7 +2,7 @@
 
 from lightning_fair.adversaries.base import Adversary, perturb
 from lightning_fair.adversaries.black_box import BlackBox
-from lightning_fair.adversaries.certificates import NoCertificateError, certify
+from lightning_fair.adversaries.certificates import NoCertificateError, certify, certify_unchanged
 from lightning_fair.adversaries.pgd import PGD
 from lightning_fair.adversaries.random_direction import RandomDirection
 from lightning_fair.adversaries.robustness import Bracket, bracket, is_exact_for, radius_ceiling, withstands_attack
@@ -19,6 +19,7 @@ __all__ = [
     "RandomDirection",
     "bracket",
     "certify",
+    "certify_unchanged",
     "is_exact_for",
     "perturb",
     "radius_ceiling",

@@ -21,8 +21,6 @@ from lightning_fair.networks.logits import RowLoss
 from lightning_fair.specs import Describable
 from lightning_fair.trust_region.ball import radius_column
 
-# Of the swaps that a gradient favours, this many are tried on the network in each round.
-TRIED_SWAPS = 4
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -33,6 +31,8 @@ class Adversary(Describable, ABC):
     #: Whether `attack` keeps to `objective.room` by itself and leaves all derivatives to the objective. `perturb` then
     #: need not project its answer, and may run it in inference mode, which takes a tenth off small operations.
     is_self_contained: ClassVar[bool] = False
+    #: In each round of swapping categories, how many that the gradient favours are tried, and from how many points.
+    swap_search: ClassVar[tuple[int, int]] = (4, 2)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -48,7 +48,7 @@ class Adversary(Describable, ABC):
     def swap(self, objective: Objective, swaps: Swaps) -> Tensor:
         """Return the change in `swaps.inputs`, which are this objective's `z`. It comes before `attack`."""
         held = objective.x.flatten(1).index_select(1, swaps.inputs)
-        return search_swaps(objective, swaps, lambda z: swaps.gains(objective.gradient(z), held + z), TRIED_SWAPS)
+        return search_swaps(objective, swaps, lambda z: swaps.gains(objective.gradient(z), held + z), *self.swap_search)
 
     def derivative_source(self, network: nn.Module) -> str:
         """One of `lightning_fair.adversaries.derivatives.SOURCES`."""

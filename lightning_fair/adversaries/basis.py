@@ -54,16 +54,17 @@ class Swaps(NamedTuple):
         return Swaps(self.most, self.inputs.to(device), self.owners.to(device), self.is_open.to(device), self.columns)
 
     def gains(self, slopes: Tensor, held: Tensor) -> Tensor:
-        """What taking each value adds to a linear function of the inputs `held`. All are `[..., S]`."""
-        weighted = slopes * held
-        given_up = weighted.new_zeros(*weighted.shape[:-1], self.columns).index_add_(-1, self.owners, weighted)
-        return (slopes - given_up.index_select(-1, self.owners)).masked_fill_(~self.is_open, -torch.inf)
+        """What taking each value adds to a linear function of the inputs `held`. All are `[B, S]`."""
+        given_up = slopes.new_zeros(len(held), self.columns).index_add_(1, self.owners, slopes * held)
+        return slopes - given_up.index_select(1, self.owners)
 
     def most_gain(self, slopes: Tensor, held: Tensor) -> Tensor:
-        """The most that swaps add to that function."""
-        gains = self.gains(slopes, held)
-        by_column = gains.new_zeros(*gains.shape[:-1], self.columns)
-        return by_column.scatter_reduce_(-1, self.owners.expand_as(gains), gains, "amax").topk(self.most).values.sum(-1)
+        """The most that swaps add to each of several such functions, `[B or 1, Q, S]`, as `[B, Q]`."""
+        best = slopes.new_full((*slopes.shape[:2], self.columns), -torch.inf)
+        best.scatter_reduce_(2, self.owners.expand_as(slopes), slopes.masked_fill(~self.is_open, -torch.inf), "amax")
+        by_column = held[:, None] * functional.one_hot(self.owners).T
+        gains = (best.mT - by_column @ slopes.mT.squeeze(0)).clamp_min_(0)
+        return gains.amax(1) if self.most == 1 else gains.topk(self.most, 1).values.sum(1)
 
     def taking(self, held: Tensor, value: Tensor) -> Tensor:
         """The inputs `held`, `[B, S]`, once each row has taken the value at place `value`, `[B]`."""

@@ -1,9 +1,8 @@
 """Where a row may be moved, as users think of it: by column name, and if they wish in the column's own units."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from numbers import Real
 
 import numpy as np
@@ -11,11 +10,10 @@ import torch
 from torch import Tensor
 
 from lightning_fair.adversaries.basis import Basis, Limits, OwnUnits, Swaps
+from lightning_fair.adversaries.inputs import Inputs, Name
 from lightning_fair.errors import InputError, listed, require_between
-from lightning_fair.schema import NO_GROUP, CategoricalColumn, NumericColumn, Schema, index_of, value_key
+from lightning_fair.schema import NO_GROUP, CategoricalColumn, Schema, index_of, value_key
 from lightning_fair.specs import Describable
-
-Name = str | int
 
 
 @dataclass
@@ -102,7 +100,7 @@ class Region(Describable):
         """Resolve the names. `learned` is what `learn_directions` gave, if `learn_sensitive` is set."""
         if self.learn_sensitive and learned is None:
             raise InputError("learn_sensitive needs training rows: call learn_directions, or fit a RobustModule.")
-        inputs = _Inputs(width, schema)
+        inputs = Inputs(width, schema)
         free = self._free_inputs(inputs)
         directions = self._named_directions(inputs) + ([] if learned is None else list(learned.double()))
         subspace = None
@@ -129,7 +127,7 @@ class Region(Describable):
         if len(group[known].unique()) < 2:
             raise InputError("learn_sensitive needs training rows from at least two groups.")
         rows = x[known].flatten(1).cpu().double()
-        rows = rows * self._free_inputs(_Inputs(rows.shape[1], schema), in_subspace=True)
+        rows = rows * self._free_inputs(Inputs(rows.shape[1], schema), in_subspace=True)
         # A firm penalty spreads the direction over all the proxies, not just the sharpest.
         fit = LogisticRegression(C=100 / len(rows), max_iter=500).fit(rows.numpy(), group[known].cpu().numpy())
         return torch.from_numpy(np.ascontiguousarray(fit.coef_))
@@ -158,12 +156,12 @@ class Region(Describable):
         whole = () if isinstance(self.whole, bool) else self.whole
         return [*(self.by or ()), *self._named_bounds(), *self.only_up, *self.only_down, *whole]
 
-    def _whole_inputs(self, inputs: "_Inputs") -> list[int]:
+    def _whole_inputs(self, inputs: Inputs) -> list[int]:
         if not isinstance(self.whole, bool):
             return inputs.numbers(self.whole)
         return [place for place, column in inputs.numeric.items() if self.whole and (column.whole or not inputs.schema)]
 
-    def _free_inputs(self, inputs: "_Inputs", in_subspace: bool = False) -> Tensor:
+    def _free_inputs(self, inputs: Inputs, in_subspace: bool = False) -> Tensor:
         free = torch.ones(inputs.width, dtype=torch.float64)
         for name in self.fixed:
             free[inputs.span(name)] = 0
@@ -173,7 +171,7 @@ class Region(Describable):
             free[[*limited, *self._whole_inputs(inputs)]] = 0
         return free
 
-    def _scales(self, inputs: "_Inputs") -> Tensor:
+    def _scales(self, inputs: Inputs) -> Tensor:
         scales = torch.zeros(inputs.width, dtype=torch.float64)
         is_listed = bool(self.between or self.learn_sensitive or self.by)
         scales[list(inputs.numeric)] = float(not is_listed) if self.default_scale is None else self.default_scale
@@ -192,7 +190,7 @@ class Region(Describable):
             scales[place] = float(amount > 0)
         return scales
 
-    def _limited(self, basis: Basis, inputs: "_Inputs") -> Basis:
+    def _limited(self, basis: Basis, inputs: Inputs) -> Basis:
         columns = torch.arange(inputs.width) if basis.columns is None else basis.columns
         limits = Limits(*self._bounds(basis, inputs)[:, columns])
         amounts = dict(zip(inputs.numbers(self.by or ()), (self.by or {}).values(), strict=True))
@@ -209,7 +207,7 @@ class Region(Describable):
         is_box = self.box or bool(self.by)
         return Basis(inputs.width, columns, scales, basis.directions, is_box, limits if is_bounded else None, own_units)
 
-    def _bounds(self, basis: Basis, inputs: "_Inputs") -> Tensor:
+    def _bounds(self, basis: Basis, inputs: Inputs) -> Tensor:
         """The least and greatest value of every input, `[2, width]`."""
         bounds = np.tile([[-math.inf], [math.inf]], inputs.width)
         named = dict(zip(inputs.numbers(self._named_bounds()), self._named_bounds().values(), strict=True))
@@ -224,14 +222,14 @@ class Region(Describable):
         bounds[1, inputs.numbers(self.only_down)] = -math.inf
         return torch.from_numpy(bounds)
 
-    def _swappable(self, inputs: "_Inputs") -> list[dict[int, bool]]:
+    def _swappable(self, inputs: Inputs) -> list[dict[int, bool]]:
         if self.swaps and not self.swappable and not inputs.schema:
             raise InputError("This data has no column names, so swaps needs swappable: the inputs of each column.")
         features = inputs.schema.features if inputs.schema and self.swaps else ()
         names = self.swappable or [column.name for column in features if isinstance(column, CategoricalColumn)]
         return [inputs.categories(name) for name in names]
 
-    def _swaps(self, inputs: "_Inputs", basis: Basis, free: Tensor) -> Swaps | None:
+    def _swaps(self, inputs: Inputs, basis: Basis, free: Tensor) -> Swaps | None:
         if not self.swaps:
             return None
         # A column that a scale or a subspace blends has no one value to give up.
@@ -249,7 +247,7 @@ class Region(Describable):
             )
         return Swaps.among(self.swaps, whole_columns)
 
-    def _named_directions(self, inputs: "_Inputs") -> list[Tensor]:
+    def _named_directions(self, inputs: Inputs) -> list[Tensor]:
         directions = []
         for name, values in (self.between or {}).items():
             if inputs.schema is None:
@@ -260,44 +258,6 @@ class Region(Describable):
                 direction[first], direction[other] = 1, -1
                 directions.append(direction)
         return directions
-
-
-class _Inputs:
-    """Finds columns among the inputs. With no schema, every input is a numeric column, named by its position."""
-
-    def __init__(self, width: int, schema: Schema | None) -> None:
-        self.width, self.schema = width, schema
-        features = schema.features if schema else [NumericColumn("")] * width
-        starts = accumulate((column.width for column in features), initial=0)
-        self._columns = dict(zip(starts, features, strict=False))
-        self.numeric = {start: column for start, column in self._columns.items() if isinstance(column, NumericColumn)}
-
-    def span(self, name: Name) -> slice:
-        if self.schema is not None:
-            return self.schema.span(str(name))
-        if not str(name).isdecimal() or int(name) >= self.width:
-            raise InputError(
-                f"The region names an unknown column {name!r}. This data has no column names: "
-                f"use 0 to {self.width - 1}."
-            )
-        return slice(int(name), int(name) + 1)
-
-    def numbers(self, names: Iterable[Name]) -> list[int]:
-        places = []
-        for name in names:
-            places.append(self.span(name).start)
-            if places[-1] not in self.numeric:
-                raise InputError(f"Column {name!r} is categorical, so it has no amounts or bounds. Use swaps for it.")
-        return places
-
-    def categories(self, name: Name | Sequence[int]) -> dict[int, bool]:
-        """A categorical column's inputs, with whether each stands for a value and not for "missing"."""
-        if not isinstance(name, Name):
-            return {self.span(place).start: True for place in name}
-        start = self.span(name).start
-        if not isinstance(column := self._columns[start], CategoricalColumn):
-            raise InputError(f"Column {name!r} is numeric, so it has no categories to swap.")
-        return {start + offset: offset < len(column.categories) for offset in range(column.width)}
 
 
 def _ends(pair: Sequence[float | None], what: str) -> tuple[float, float]:

@@ -19,9 +19,14 @@ from lightning_fair.adversaries.trial import Trial, open_trial
 from lightning_fair.adversaries.trs import TRS
 from lightning_fair.networks.logits import predicted_class, rival_logits
 
+
+class _WidePGD(PGD):
+    swap_search = (8, 8)
+
+
 # Seeded, so that the figure is the same on every run and for every batching. The last needs no gradients, and so
 # still bites on a network whose gradients mislead.
-ATTACKS = (TRS(refine_steps=8), PGD(steps=10, restarts=4, seed=0), BlackBox(queries=32, seed=0))
+ATTACKS = (TRS(refine_steps=8), _WidePGD(steps=10, restarts=4, seed=0), BlackBox(queries=32, seed=0))
 # With more than two classes, this many of the nearest wrong ones are also attacked one by one.
 TARGETED_RIVALS = 3
 
@@ -117,7 +122,7 @@ def _affine_holds(layer: Layer, trial: Trial) -> Tensor:
         in_z = room.basis.pull(slope)
         gain = (in_z * room.furthest(in_z, room.basis.size)).sum(1)
         swaps = room.basis.swaps
-        return gain if swaps is None else gain + swaps.most_gain(slope[:, swaps.inputs], x[:, swaps.inputs])
+        return gain if swaps is None else gain + swaps.most_gain(slope[:, None, swaps.inputs], x[:, swaps.inputs])[:, 0]
 
     if logits.ndim == 1:
         sign = 1 - 2 * y
@@ -133,4 +138,4 @@ def _attacks(trial: Trial, standing: Tensor) -> Iterator[tuple[Adversary, Tensor
     if logits.ndim == 2:
         rivals = rival_logits(logits, trial.y[standing]).topk(min(TARGETED_RIVALS, logits.shape[1] - 1)).indices
         for targets in rivals.T:
-            yield PGD(), trial.y.masked_scatter(standing, targets)
+            yield _WidePGD(), trial.y.masked_scatter(standing, targets)

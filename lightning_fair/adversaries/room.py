@@ -12,6 +12,8 @@ from lightning_fair.trust_region.ball import lengths, project_in_place, to_lengt
 
 # Each round hands on the length that limits have cut off. Two lose under a thousandth of an attack's gain.
 FITTING_ROUNDS = 2
+# A move that is less than this share of a unit past a whole number is that number, rounded.
+ON_A_WHOLE_NUMBER = 0.05
 
 
 @dataclass
@@ -134,7 +136,7 @@ class Room:
         nearness, order = nearness.sort(dim=1, descending=True, stable=True)
         cost = (outer.square() - inner.square()).gather(1, order).cumsum(1)
         cost += (nearness <= 0.5) * smooth.square().sum(1, keepdim=True)
-        fits = cost <= self.radius.square() - inner.square().sum(1, keepdim=True)
+        fits = (cost <= self.radius.square() - inner.square().sum(1, keepdim=True)) & (nearness > ON_A_WHOLE_NUMBER)
         whole = torch.where(torch.empty_like(fits).scatter_(1, order, fits), outer, inner)
         left = (self.radius.square() - whole.square().sum(1, keepdim=True)).clamp_min_(0).sqrt_()
         return whole + project_in_place(smooth, left)

@@ -12,14 +12,17 @@ class Stopwatch:
     """Sums the time of the blocks that it is entered for.
 
     On a GPU the host runs ahead of the device, so the blocks are marked with events, and only `seconds` waits.
+    On Apple's, reading an event's time can hang, so each mark waits for the device instead.
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._on_host = device, device.type == "cpu"
+        self._device, self._on_host = device, device.type in ("cpu", "mps")
         self._marks: list[Any] = []
 
     def mark(self) -> None:
         """Start if stopped, and stop if running."""
+        if self._device.type == "mps":
+            torch.mps.synchronize()
         if self._on_host:
             self._marks.append(time.perf_counter())
         else:

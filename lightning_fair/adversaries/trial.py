@@ -47,6 +47,10 @@ class Trial:
         """The rows that cannot move."""
         return (self.radii[:, 0] == 0) & self.basis.needs_radius
 
+    def rows(self, rows: Tensor) -> "Trial":
+        """With copies of some of the rows."""
+        return Trial(self.network, self.x[rows], self.y[rows], self.radii[rows], self.basis, self.thresholds[rows])
+
     def logits(self, x: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         """With two classes, one logit less its threshold. The network may change `x` in place."""
         logits = one_logit(logits_of(self.network, x).to(self.thresholds.dtype))

@@ -43,9 +43,18 @@ def solve_exact(gradient: Tensor, hessian: Tensor, radius: Tensor | float) -> So
     if not all(part.sum().isfinite() or part.isfinite().all() for part in (gradient, hessian)):
         raise InputError("The gradient or the Hessian holds a non-finite value (NaN or infinity).")
     # The gradient over the radius can leave the range of float32 while the step lies well within it.
-    wide, hessian = gradient.double(), hessian.double()
-    step, multiplier = solve_in_eigenbasis(wide, hessian.lerp(hessian.mT, 0.5), radius_column(radius, wide))
-    return Solution(step.to(gradient.dtype), multiplier.to(gradient.dtype))
+    wide, hessian = (off_mps(part).double() for part in (gradient, hessian))
+    step, multiplier = solve_in_eigenbasis(
+        wide,
+        hessian.lerp(hessian.mT, 0.5),
+        radius_column(off_mps(radius) if isinstance(radius, Tensor) else radius, wide),
+    )
+    return Solution(*(part.to(gradient.dtype).to(gradient.device) for part in (step, multiplier)))
+
+
+def off_mps(values: Tensor) -> Tensor:
+    """Apple's GPUs have no float64 and few factorisations, so such work goes to the CPU."""
+    return values.cpu() if values.is_mps else values
 
 
 def require_gradient(gradient: Tensor) -> None:
@@ -104,7 +113,8 @@ def solve_in_eigenbasis(gradient: Tensor, hessian: Tensor, radius: Tensor, steps
 def _eigen(hessian: Tensor) -> tuple[Tensor, Tensor]:
     """`eigh`, which reads the lower triangle. For size 2, one rotation of all rows beats a LAPACK call for each."""
     if hessian.shape[1] != 2:
-        return torch.linalg.eigh(hessian)
+        values, vectors = torch.linalg.eigh(off_mps(hessian))
+        return values.to(hessian.device), vectors.to(hessian.device)
     first, _, off, second = hessian.flatten(1).unbind(1)
     mean = torch.lerp(first, second, 0.5)
     half_difference = first - mean

@@ -47,7 +47,7 @@ def test_bounds_hold_and_are_close_in_every_region(name, region, outputs):
     assert reason is None
     assert not (proven & ~(withstood & (lead < 0))).any()
     assert (withstood & (lead > 0)).sum() <= 1
-    if name != "tanh" and "swap" not in region:
+    if name != "tanh" and "two_swaps" not in region:
         assert proven.sum() >= (lead < 0).sum() - (2 if name == "affine" else 6)
 
 

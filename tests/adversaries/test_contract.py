@@ -2,6 +2,8 @@
 
 import copy
 import itertools
+import subprocess
+import sys
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -294,3 +296,8 @@ class Overshoots:
 def test_an_attack_that_replaces_a_built_in_one_is_projected(kind):
     moved = perturb(nn.Linear(3, 1), torch.zeros(4, 3), torch.tensor([0, 1, 0, 1]), kind(), 0.1)
     close(moved.norm(dim=1), torch.full([4], 0.1))
+
+
+def test_importing_the_adversaries_loads_no_compiler_and_no_scientific_stack():
+    code = "import sys, lightning_fair.adversaries; print({'torch._dynamo', 'scipy', 'sklearn'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -72,7 +72,7 @@ class Relaxation:
         widest = max(*widths, len(self.layers[0].weight))
         queries = 2 * max(widths[1:-1], default=0) if effort > Effort.LEAST else 0
         queries = max(queries, 1 if self.classes == 2 else self.classes)
-        swapped = 0 if self.first.basis.swaps is None else widths[0] * len(self.first.basis.swaps.inputs)
+        swapped = 0 if self.first.basis.swaps is None else widths[0] * self.first.basis.swaps.columns
         return max(BLOCK // max(widest * queries, swapped), 32)
 
     def _widened(self, room: Room) -> Room:

@@ -1,5 +1,7 @@
 """Which rows are proven right everywhere in their region. Cheap bounds go first, since most rows need no more."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,10 @@ from lightning_fair.adversaries.room import Room
 from lightning_fair.adversaries.trial import Trial, open_trial
 from lightning_fair.adversaries.trs import TRS
 from lightning_fair.errors import InputError
+from lightning_fair.trust_region.exact import off_mps
+
+#: How many swapped rows are held at once.
+CASES = 8192
 
 
 class NoCertificateError(InputError):
@@ -53,22 +59,39 @@ def prove(trial: Trial) -> tuple[Tensor, Tensor]:
     # With nowhere to go, a row is right or wrong as it stands, however near the boundary.
     proven |= is_open & trial.is_still
     is_open &= ~proven
+    has_one_swap = trial.basis.swaps is not None and trial.basis.swaps.most == 1
     for effort in (Effort.USUAL, Effort.MOST):
         if effort is Effort.MOST:
             # Most rows that are left are not robust, and an attack shows that for far less.
             is_open = trial.surviving(is_open, TRS())
-        left = prover.unproven(is_open, effort)
+        left = (
+            _swap_by_swap(trial, is_open)
+            if effort is Effort.MOST and has_one_swap
+            else prover.unproven(is_open, effort)
+        )
         proven, is_open = proven | (is_open & ~left), left
     return proven, is_open
+
+
+def _swap_by_swap(trial: Trial, is_open: Tensor) -> Tensor:
+    """A relaxation is loose over a jump as long as a swap. Single swaps are few enough to be rows of their own."""
+    swaps, left = trial.basis.swaps, is_open.clone()
+    assert swaps
+    values = swaps.is_open.nonzero()[:, 0]
+    for rows in is_open.nonzero()[:, 0].split(max(CASES // len(values), 1)) if is_open.any() else ():
+        cases = replace(trial.rows(rows.repeat(len(values) + 1)), basis=replace(trial.basis, swaps=None))
+        swapped = cases.x[len(rows) :]
+        swapped[:, swaps.inputs] = swaps.taking(swapped[:, swaps.inputs], values.repeat_interleave(len(rows)))
+        left[rows] = ~prove(cases)[0].view(-1, len(rows)).all(0)
+    return left
 
 
 class _Prover:
     def __init__(self, trial: Trial) -> None:
         if trial.x.ndim != 2:
             raise NoCertificateError(f"No proof: it needs flat rows, and these have shape {list(trial.x.shape[1:])}.")
-        # Apple's GPUs have no float64.
-        self._x, self._y, self._radii, self._thresholds = (
-            part.cpu() if part.is_mps else part for part in (trial.x, trial.y, trial.radii, trial.thresholds)
+        self._x, self._y, self._radii, self._thresholds = map(
+            off_mps, (trial.x, trial.y, trial.radii, trial.thresholds)
         )
         self._basis = trial.basis.to(self._x)
         try:

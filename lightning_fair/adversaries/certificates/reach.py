@@ -140,7 +140,7 @@ class Reach:
     def _swapped(self, slope: Tensor) -> Tensor:
         if (swaps := self._basis.swaps) is None:
             return slope.new_zeros(())
-        slopes, held = slope @ self._layer.weight[swaps.inputs].T, self._room.x[:, None, swaps.inputs]
+        slopes, held = slope @ self._layer.weight[swaps.inputs].T, self._room.x[:, swaps.inputs]
         return swaps.most_gain(slopes, held)
 
     @cached_property

@@ -19,6 +19,7 @@ from lightning_fair.adversaries.derivatives.objective import Expansion, Objectiv
 from lightning_fair.errors import InputError
 from lightning_fair.networks.logits import require_labels, rival_logits
 from lightning_fair.networks.stack import split_rows
+from lightning_fair.trust_region.exact import off_mps
 
 # Narrowing costs about as much as this many products with the first layer's weights.
 NARROWING_COST = 3
@@ -132,7 +133,7 @@ class ChainObjective(Objective):
         pays = 2 * passes * (self.size - width) > NARROWING_COST * self.size
         if not pays or self.is_linear or not self.basis.is_round or weight.dtype.itemsize < 4:
             return super().narrowed(passes)
-        axes, triangle = torch.linalg.qr(weight.mT)
+        axes, triangle = (part.to(weight.device) for part in torch.linalg.qr(off_mps(weight.mT)))
         narrow = copy.copy(self)
         narrow._backward_weights, narrow.size = [triangle.mT, *self._backward_weights[1:]], width
         return narrow, lambda z: self._rows(self._blocks(z) @ axes.mT)
