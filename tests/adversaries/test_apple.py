@@ -1,32 +1,31 @@
-"""What Apple's GPUs lack is never asked of them. Tensors with no values stand in for the device."""
-
+"""What Apple's GPUs lack is never asked of them. A tensor subclass stands in for the device."""
 
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from lightning_fair.adversaries.stopwatch import Stopwatch
-from lightning_fair.trust_region import solve_lanczos
+from lightning_fair.trust_region import solve_exact, solve_lanczos
 
 
-class AsOnMps(TorchDispatchMode):
-    factorised = False
+class AsOnMps(torch.Tensor):
+    is_mps = True
 
-    def __torch_dispatch__(self, operation, types, arguments=(), settings=None):
-        result = operation(*arguments, **settings or {})
-        if "eigh" in str(operation):
-            self.factorised = True
-            assert arguments[0].is_cpu
-        assert not (isinstance(result, torch.Tensor) and result.is_mps and result.dtype == torch.float64)
-        return result
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), settings=None):
+        assert function not in (torch.linalg.eigh, torch.Tensor.double)
+        return super().__torch_function__(function, types, arguments, settings)
 
 
-def test_the_solver_factorises_on_the_cpu():
-    solve_lanczos(torch.ones(2, 5), torch.neg, 0.1, steps=3)
-    with FakeTensorMode(allow_non_fake_inputs=True), AsOnMps() as device:
-        assert solve_lanczos(torch.ones(2, 5, device="mps"), torch.neg, 0.1, steps=3).is_mps
-    assert device.factorised
+def test_the_solvers_factorise_on_the_cpu():
+    gradient, hessian = torch.randn(2, 5), torch.randn(2, 5, 5)
+    on_device = gradient.as_subclass(AsOnMps)
+    assert torch.equal(
+        solve_exact(on_device, hessian.as_subclass(AsOnMps), 0.1).step, solve_exact(gradient, hessian, 0.1).step
+    )
+    assert torch.equal(*(solve_lanczos(start, torch.neg, 0.1, steps=3) for start in (on_device, gradient)))
 
 
 def test_the_stopwatch_waits_and_uses_no_events(monkeypatch):
