@@ -263,7 +263,9 @@ class BaseTabularDataModule(pl.LightningDataModule):
             try:
                 population = self._split(tables)
             except InputError as error:
-                raise one_stop([str(error), *([] if stored else self.inputs.problems(tables))]) from None
+                # A table that cannot be read fails both in the same words.
+                problems = dict.fromkeys([str(error), *([] if stored else self.inputs.problems(tables))])
+                raise one_stop([*problems]) from None
             prepared = _Prepared(population, *((stored, {}) if stored else self.inputs.fit(population, self._keep)))
             refuse_overlap(population, prepared.schema)
             self._prepared = prepared

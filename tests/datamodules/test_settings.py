@@ -57,6 +57,12 @@ def test_one_stop_names_the_problems_of_label_groups_and_columns(people):
         TabularDataModule(people, "hired", "sex").setup()
 
 
+def test_a_problem_is_named_once(tmp_path):
+    with pytest.raises(InputError) as stop:
+        TabularDataModule(tmp_path, "hired", "sex").setup()
+    assert str(stop.value).count("no .parquet files") == 1
+
+
 def test_missing_words_hold_in_every_column(people, as_folder):
     plain = people.copy()
     people["income"] = people["income"].astype(str)
