@@ -26,7 +26,7 @@ def _fit(attack: dict[str, object], adversary: str, seed: int, folder: str, quic
         "data": {"class_path": "AdultDataModule", "init_args": attack | ({"train_rows": 1000} if quick else {})},
         "model.network": "EmbeddedMLP",
         "model.adversary": adversary,
-        "model.constraint": GapConstraint("opportunity", LIMIT),
+        "model.constraint": GapConstraint("equal_opportunity", LIMIT),
         **({"trainer.max_epochs": 1} if quick else {}),
     }
     run = make_run(None, folder, settings, report=True)

@@ -61,6 +61,13 @@ def as_names(names: str | list[str] | None) -> tuple[str, ...]:
 class BaseTabularDataModule(pl.LightningDataModule):
     """Splits, encodes and batches a table of people. A subclass overrides `load_tables`.
 
+    >>> import pandas as pd
+    >>> class Claims(BaseTabularDataModule):
+    ...     def load_tables(self):
+    ...         return pd.DataFrame({"age": [30, 40, 50, 60] * 5, "sex": list("FFFMM") * 4, "paid": [0, 1] * 10})
+    >>> Claims(label="paid", sensitive="sex").schema.grouping.names
+    ('F', 'M')
+
     Args:
         label: The column to predict.
         sensitive: The column that defines the groups, or several for their intersections.

@@ -13,6 +13,9 @@ from lightning_fair.errors import InputError, require_between, require_choice
 class Unfair2DDataModule(BaseTabularDataModule):
     """Points in the unit square, hired where x1 + x2 >= 1, whose scores are then shifted by group.
 
+    >>> Unfair2DDataModule(train_rows=40).training_counts.tolist()
+    [[10, 10], [10, 10], [0, 0]]
+
     Args:
         train_rows: Points to train on.
         val_rows: Points to validate on.
