@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from lightning_fair.errors import InputError, require_between
-from lightning_fair.metrics.intervals import TAIL
 from lightning_fair.metrics.limits import Limit, refuse_ratio_as_gap
 from lightning_fair.specs import Describable
 
@@ -28,8 +27,8 @@ class GapConstraint(GapGoal):
             the highest group's. The four-fifths rule is 0.8.
         over: One of the sensitive columns, whose values are compared. By default, their intersections are.
         within: A column, such as a department, within each of whose values the limit holds.
-        confidence: How sure the run aims to be that the limit holds on new rows. A verdict of `met` needs the
-            default or more, and 0.5 aims at the limit itself.
+        confidence: How sure the run aims to be that the limit holds on new rows. A verdict of `met` needs
+            0.975 or more, and 0.5 aims at the limit itself.
 
     Example:
         >>> GapConstraint("independence", ratio=0.8, over="sex").as_limit().line
@@ -41,7 +40,7 @@ class GapConstraint(GapGoal):
     ratio: float | None = None
     over: str | None = None
     within: str | None = None
-    confidence: float = 1 - TAIL
+    confidence: float = 0.99
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.ratio is not None:

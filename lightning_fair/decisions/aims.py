@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from lightning_fair.constraints.scope import Scope, table_slopes
 from lightning_fair.metrics import counts
 from lightning_fair.metrics.count_table import CountTable
+from lightning_fair.metrics.intervals import TAIL
 from lightning_fair.metrics.limits import Comparison, Measured
 
 #: A miss of this size costs the full price for each further unit, and a smaller one costs in proportion.
@@ -18,6 +19,8 @@ RAMP = 0.02
 LARGEST_PRICE = 16.0
 #: In standard errors: room for the difference between smooth and hard decisions.
 CUSHION = 0.08
+#: The last of the risk above what equal rates would leave costs far more accuracy than it is worth.
+SPARE = 1.5
 #: The groups whose own selection rates have a floor.
 MOST_FLOORED_GROUPS = 20
 
@@ -61,14 +64,15 @@ class LimitAim(Aim):
     def __init__(self, comparison: Comparison, confidence: float) -> None:
         self._comparison, self._limit, self._risk = comparison, comparison.limit, 1 - confidence
         self._errors_inside = float(ndtri(confidence)) + CUSHION
-        self._has_aimed = False
+        #: The risk that the search goes for, which is higher where even equal rates would leave more.
+        self._reachable: float | None = None
 
     def is_within(self, hard: CountTable) -> bool:
         return not (self._comparison.measure(hard).excess(self._limit) > 1e-12).any()
 
     def is_sure(self, hard: CountTable) -> bool:
         return self.is_within(hard) and (
-            self._risk >= 0.5 or self._chance(self._comparison.measure(hard)) <= self._risk
+            self._risk >= 0.5 or self._chance(self._comparison.measure(hard)) <= (self._reachable or self._risk)
         )
 
     def is_settled(self, hard: CountTable) -> bool:
@@ -77,16 +81,19 @@ class LimitAim(Aim):
         errors = measured.errors(self._limit.line[0])
         misses = np.nan_to_num((measured.excess(self._limit) + self._wanted(measured, errors)) / errors)
         is_close = misses.max() < 3 * CUSHION and misses[np.asarray(self._raised) > 0].min(initial=0) > -3 * CUSHION
-        return bool(is_close) and (self.is_sure(hard) or (self.is_within(hard) and not self._can_be_sure(measured)))
+        return bool(is_close) and self.is_sure(hard)
 
     def take_aim(self, hard: CountTable, smooth: NDArray) -> None:
         measured = self._comparison.measure(hard)
         slope, allowance = self._limit.line
-        if self._has_aimed and self._risk < 0.5 and self._can_be_sure(measured):
+        if self._reachable is None:
+            least = self._least_chance(measured)
+            # A verdict of met is worth going for wherever it is in reach.
+            self._reachable = max(self._risk, min(SPARE * least, TAIL if least < 0.9 * TAIL else np.inf))
+        elif self._reachable < 0.5:
             # Several pairs near their margins add up to more risk than one.
-            shortfall = ndtri(min(self._chance(measured), 0.5)) - ndtri(self._risk)
+            shortfall = ndtri(min(self._chance(measured), 0.5)) - ndtri(self._reachable)
             self._errors_inside += float(np.clip(shortfall, 0, 3 * CUSHION))
-        self._has_aimed = True
         errors = measured.errors(slope)
         self._margin = self._wanted(measured, errors) + measured.excess(self._limit) - self._figures(smooth)
         smaller = np.minimum(self._given[..., None], self._given[..., None, :])
@@ -102,11 +109,11 @@ class LimitAim(Aim):
     def _chance(self, measured: Measured) -> float:
         return measured.chance_over(self._limit, chosen=True)
 
-    def _can_be_sure(self, measured: Measured) -> bool:
-        """Whether even equal rates would be enough."""
+    def _least_chance(self, measured: Measured) -> float:
+        """The chance of a miss that even equal rates would leave."""
         known = np.isfinite(measured.rates)
         overall = counts.ratio(np.nansum(measured.rates * measured.rows, -1), measured.rows.sum(-1))
-        return self._chance(Measured(np.where(known, overall[..., None], np.nan), measured.rows)) <= self._risk
+        return self._chance(Measured(np.where(known, overall[..., None], np.nan), measured.rows))
 
     def _figures(self, table: NDArray) -> NDArray:
         comparison = self._comparison

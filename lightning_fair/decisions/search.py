@@ -18,7 +18,7 @@ from lightning_fair.decisions.aims import Aim, Floors, LimitAim
 from lightning_fair.metrics.count_table import CountTable
 
 #: The width over which a decision is smoothed, as a share of the logits' spread.
-SMOOTHING = 0.06
+SMOOTHING = 0.04
 ROUNDS = 6
 STEPS_PER_ROUND = 40
 

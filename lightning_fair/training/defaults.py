@@ -16,6 +16,7 @@ from lightning_fair.namespace import pl
 from lightning_fair.networks import Affine, Architecture, EmbeddedMLP, GivenScore
 from lightning_fair.training.loaders import training_sample
 
+ATTACKED_SHARE = 0.25
 PAPER_DATA = (AdultDataModule, LSATDataModule, Unfair2DDataModule)
 
 

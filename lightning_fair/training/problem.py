@@ -54,7 +54,8 @@ class Problem:
         #: The loss's weights by `[group slot, class]`, if classes or cells are balanced.
         self.balance: Tensor | None = None
         self.split = TrainedSplit()
-        self._region, self._limits = region, [goal.as_limit() for goal in goals]
+        self._given_region = self._region = region
+        self._limits = [goal.as_limit() for goal in goals]
         self._directions: Tensor | None = None
         self._threat: Threat | None = None
         #: What the present network was built from. None for a ready-made one.
@@ -127,6 +128,12 @@ class Problem:
         # An ensemble's loss is the mean over its members, which shrinks each member's gradient.
         rows = int(data.training_counts.sum()) * getattr(self.architecture, "members", 1) if data else math.inf
         return {"lr": self.architecture.lr, "weight_decay": self.architecture.prior / rows}
+
+    @property
+    def attacked_share(self) -> float:
+        """Of a batch's rows, unless the user says. A region of their own is a threat that they mean in full."""
+        is_default = self._given_region is None and self.model.schema and getattr(self.architecture, "members", 1) > 1
+        return defaults.ATTACKED_SHARE if is_default else 1.0
 
     @property
     def threat(self) -> Threat:
