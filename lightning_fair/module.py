@@ -1,6 +1,5 @@
 """The LightningModule that trains against each row's worst perturbation."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
@@ -23,7 +22,7 @@ from lightning_fair.networks.logits import cross_entropy, one_logit
 from lightning_fair.schema import Schema
 from lightning_fair.training import defaults, optimizers, storage, weight_callbacks
 from lightning_fair.training.evaluation import Evaluation
-from lightning_fair.training.history import EpochLoss, epoch_figures
+from lightning_fair.training.history import EpochLoss, epoch_figures, has_converged
 from lightning_fair.training.keeper import Keeper
 from lightning_fair.training.loaders import inputs_and_groups, tabular_data
 from lightning_fair.training.logging import is_watched, log_figures
@@ -66,8 +65,8 @@ class RobustModule(pl.LightningModule):
         maximise: What decisions achieve under the limits: accuracy or balanced_accuracy.
         costs: In place of that, the cost of each error, as in {false_negative: 5, false_positive: 1}.
         approval_rate: The share of people who get the favourable class.
-        attacked_share: The share of each batch's rows that the adversary moves. By default all, or a quarter for
-            EmbeddedMLP on a table with no `region`.
+        attack_every: The adversary moves one batch in so many. By default every batch, or for EmbeddedMLP on a
+            table with no `region`, one in eight.
 
     Example:
         >>> from lightning_fair.datamodules import Unfair2DDataModule
@@ -101,20 +100,20 @@ class RobustModule(pl.LightningModule):
         maximise: Literal["accuracy", "balanced_accuracy"] = "accuracy",
         costs: dict[str, float] | None = None,
         approval_rate: float | None = None,
-        attacked_share: float | None = None,
+        attack_every: int | None = None,
     ) -> None:
         super().__init__()
         self.radius, self.attack_radius = radius, radius if attack_radius is None else attack_radius
         self.lr, self.weight_decay, self.optimizer, self.lr_scheduler = lr, weight_decay, optimizer, lr_scheduler
         self.adversary, self.region, self.average_weights = adversary, region, average_weights
-        self.clean_weight, self.attacked_share, self.warmup_epochs = clean_weight, attacked_share, warmup_epochs
+        self.clean_weight, self.attack_every, self.warmup_epochs = clean_weight, attack_every, warmup_epochs
         self.goals = (
             list(constraint) if isinstance(constraint, list | tuple) else [] if constraint is None else [constraint]
         )
         for name in ("radius", "attack_radius", "lr", "weight_decay", "warmup_epochs"):
             require_between(name, getattr(self, name) or 0, 0)
         require_between("clean_weight", clean_weight, 0, 1)
-        require_between("attacked_share", attacked_share or 0, 0, 1)
+        require_between("attack_every", 1 if attack_every is None else attack_every, 1)
         defaults.require_objects(network, adversary, region, self.goals, optimizer, lr_scheduler)
         if isinstance(network, nn.Module):
             self.network = network
@@ -166,15 +165,13 @@ class RobustModule(pl.LightningModule):
     @torch.compiler.disable
     def worst_case(self, batch: Batch, batch_idx: int) -> Tensor:
         threat = self.problem.threat
-        if self.adversary is None or threat.basis is None or self.clean_weight == 1:
+        is_due = (batch_idx + self.current_epoch) % (self.attack_every or self.problem.attack_every) == 0
+        if self.adversary is None or threat.basis is None or self.clean_weight == 1 or not is_due:
             return batch.x
-        share = self.problem.attacked_share if self.attacked_share is None else self.attacked_share
-        rows = math.ceil(share * len(batch.y))
-        radius = threat.radii(self.radius, batch.group[:rows]) * self.warmed_up(batch_idx)
+        radius = threat.radii(self.radius, batch.group) * self.warmed_up(batch_idx)
         # The margin of cross-entropy is the better thing to attack, and None asks for that.
         loss = self.row_loss if self._overrides("row_loss") else None
-        moved = perturb(self.network, batch.x[:rows], batch.y[:rows], self.adversary, radius, threat.basis, loss)
-        return moved if rows == len(batch.y) else torch.cat([moved, batch.x[rows:]])
+        return perturb(self.network, batch.x, batch.y, self.adversary, radius, threat.basis, loss)
 
     def warmed_up(self, batch_idx: int) -> float:
         """The share of the radius that applies at this step."""
@@ -299,7 +296,7 @@ class RobustModule(pl.LightningModule):
         log_figures(self, {"train/loss": self._close_steps()})
         self.history = [*self.history, epoch_figures(self.trainer, self._validated)]
         self._epoch_loss, self._validated = EpochLoss(), {}
-        self.trainer.should_stop |= self._keeper.has_given_up(self.current_epoch)
+        self.trainer.should_stop |= self._chooses and has_converged(self.history, self.problem.least_epochs)
 
     def on_fit_end(self) -> None:
         self.finish()

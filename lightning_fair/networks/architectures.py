@@ -131,7 +131,7 @@ class EmbeddedMLP(Architecture):
         torch.Size([2, 1])
     """
 
-    hidden: Sequence[int] = (32,)
+    hidden: Sequence[int] = (24,)
     dropout: float = 0.0
     members: int = 5
     monotone: Mapping[str, str] | None = None

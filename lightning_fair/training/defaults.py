@@ -16,7 +16,8 @@ from lightning_fair.namespace import pl
 from lightning_fair.networks import Affine, Architecture, EmbeddedMLP, GivenScore
 from lightning_fair.training.loaders import training_sample
 
-ATTACKED_SHARE = 0.25
+#: On four tables this gave most of the robust accuracy of attacking every batch, for a quarter of its cost in AUC.
+ATTACK_EVERY = 8
 PAPER_DATA = (AdultDataModule, LSATDataModule, Unfair2DDataModule)
 
 

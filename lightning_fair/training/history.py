@@ -1,5 +1,7 @@
 """Each epoch's figures."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,10 @@ from torch import Tensor, nn
 from lightning_fair.errors import InputError
 from lightning_fair.namespace import pl
 from lightning_fair.training.ranks import from_all_ranks
+
+
+#: A run has converged when this many validations have not lowered the loss by this share.
+PATIENCE, LEAST_GAIN = 3, 0.001
 
 
 class EpochLoss:
@@ -31,6 +37,12 @@ class EpochLoss:
                 "or lower the learning rate. Checkpoints from earlier epochs are untouched."
             )
         return loss
+
+
+def has_converged(history: Sequence[Mapping[str, float]], least_epochs: int) -> bool:
+    losses = [epoch["val/loss"] for epoch in history if "val/loss" in epoch]
+    is_long_enough = len(history) >= least_epochs and len(losses) > PATIENCE
+    return is_long_enough and min(losses[-PATIENCE:]) > (1 - LEAST_GAIN) * min(losses[:-PATIENCE])
 
 
 def epoch_figures(trainer: pl.Trainer, validated: dict[str, float]) -> dict[str, float]:

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 # The running average reaches back over about this share of the steps so far.
 AVERAGE_HORIZON = 0.15
-#: A run that has not improved for this many epochs, and for as many as it did improve, has nothing more to gain.
-PATIENCE = 20
+#: Later weights are kept unless their loss is this much over the lowest. The lowest itself comes too early: it is
+#: partly luck, and one member overfits sooner than the members' mean does.
+TOLERANCE = 0.01
 
 Weights = dict[str, Tensor]
 
@@ -85,11 +86,9 @@ class Keeper:
             self._in_training = set_aside
 
     def offer(self, module: nn.Module, loss: float, epoch: int) -> None:
-        if self.best_loss is None or loss <= self.best_loss:
-            self.best, self.best_loss, self.best_epoch = _copy_of(module), loss, epoch
-
-    def has_given_up(self, epoch: int) -> bool:
-        return self.best_epoch is not None and epoch - self.best_epoch > max(PATIENCE, self.best_epoch)
+        self.best_loss = loss if self.best_loss is None else min(loss, self.best_loss)
+        if loss <= self.best_loss + TOLERANCE * abs(self.best_loss):
+            self.best, self.best_epoch = _copy_of(module), epoch
 
     def start_training(self, chooses: bool) -> None:
         """A resumed run starts with its checkpoint's model as the best, which only a run that chooses goes on with."""

@@ -130,10 +130,15 @@ class Problem:
         return {"lr": self.architecture.lr, "weight_decay": self.architecture.prior / rows}
 
     @property
-    def attacked_share(self) -> float:
-        """Of a batch's rows, unless the user says. A region of their own is a threat that they mean in full."""
+    def attack_every(self) -> int:
+        """Unless the user says. A region of their own is a threat that they mean in full."""
         is_default = self._given_region is None and self.model.schema and getattr(self.architecture, "members", 1) > 1
-        return defaults.ATTACKED_SHARE if is_default else 1.0
+        return defaults.ATTACK_EVERY if is_default else 1
+
+    @property
+    def least_epochs(self) -> int:
+        """Before a run may stop by itself. One whose network the user chose stops only where Lightning would run on."""
+        return 12 if self._given is None else 100
 
     @property
     def threat(self) -> Threat:
