@@ -41,7 +41,7 @@ def _mdss(frame: pd.DataFrame, wrong: NDArray, restarts: int) -> list[NDArray]:
 
 def _sliceline(frame: pd.DataFrame, wrong: NDArray) -> list[NDArray]:
     # With its default alpha, of 0.6, it passes over any subgroup this small. `min_sup` is as high as it can be.
-    finder = Slicefinder(alpha=0.95, k=1, max_l=3, min_sup=0.025, verbose=False).fit(frame, wrong.astype(float))
+    finder = Slicefinder(alpha=0.98, k=1, max_l=3, min_sup=0.025, verbose=False).fit(frame, wrong.astype(float))
     rules = [{name: v for name, v in zip(frame, row, strict=True) if v is not None} for row in finder.top_slices_]
     return [np.all([frame[name] == value for name, value in rule.items()], axis=0) for rule in rules]
 
@@ -59,7 +59,7 @@ def _trial(search: Search, rows: int, runs: int, noise_runs: int) -> tuple[float
 
 
 def run(quick: bool) -> Iterator[Table]:
-    rows, runs, noise_runs, peer_runs = (1_000, 1, 1, 1) if quick else (ROWS, 100, 400, 5)
+    rows, runs, noise_runs, peer_runs = (1_000, 1, 1, 1) if quick else (ROWS, 100, 400, 3)
     peers: dict[str, Search] = {
         "sliceline, with numba": _sliceline,
         "MDSS, 1 start": partial(_mdss, restarts=1),

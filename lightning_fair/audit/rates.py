@@ -27,7 +27,7 @@ def why_errors_are_unknown(counts: CountTable) -> str | None:
     Refused applicants never get an outcome. Accuracy and error rates on the others would describe no population.
     """
     labelled, rows = counts.sums[0].sum((0, 1, 2)), counts.decisions[0].sum((0, 1))
-    if not labelled.any():
+    if not counts.sums[1].any():
         return NO_LABELS
     shares = ratio(labelled, rows)[np.argsort(-rows, kind="stable")[:2]]
     return ONE_SIDED if shares.min() < shares.max() / 2 else None

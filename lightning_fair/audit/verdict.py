@@ -109,7 +109,7 @@ def _weakness(record: Entry) -> list[str]:
 
 def _collapse(record: Entry) -> str:
     starved = {name: each for name, each in record["classes"].items() if each["starved"]}
-    name = max(starved, key=lambda name: starved[name]["label_share"])
+    name = max(starved, key=lambda name: starved[name]["labels"])
     labelled = "" if record["accuracy"] is None else f", though {starved[name]['label_share']:.1%} have that label"
     return (
         f"The model has collapsed: it predicts {name!r} for {starved[name]['prediction_share']:.1%} of rows"

@@ -60,7 +60,7 @@ def write_report(
     with atomic_path(join(folder, "audit.json"), inputs) as json_path:
         # Not indented where it is large, as only then does json use its fast encoder.
         indent = 2 if len(record["groups"]) * len(record["classes"]) <= _MOST_INDENTED else None
-        json_path.write_text(json.dumps(record, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+        json_path.write_text(json.dumps(record, indent=indent, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")
         with atomic_path(join(folder, "report.html"), inputs) as page_path:
             require_free(folder, for_run="run" in record, overwrite=overwrite)
-            page_path.write_text(audit_page(record, boundary), encoding="utf-8")
+            page_path.write_text(audit_page(record, boundary), "utf-8", "backslashreplace")

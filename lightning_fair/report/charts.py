@@ -122,7 +122,7 @@ def _frontier_chart(name: str, points: list[Record], free: Record | None) -> Cha
     shipped = np.array([point["chosen"] for point in points], dtype=bool)
 
     def draw(axes: Axes) -> None:
-        axes.fill_between(limits, low, high, color=PALETTE[0], alpha=0.15, linewidth=0)
+        axes.vlines(limits, low, high, color=PALETTE[0], alpha=0.3, linewidth=4)
         axes.plot(limits, accuracy, color=PALETTE[0], marker="o")
         axes.plot(limits[shipped], accuracy[shipped], color=PALETTE[1], marker="o", markersize=8, linestyle="")
         if free:
@@ -132,7 +132,7 @@ def _frontier_chart(name: str, points: list[Record], free: Record | None) -> Cha
     legend = [("Under the limit", PALETTE[0]), *[("Shipped", PALETTE[1])] * int(shipped.any())]
     legend += [("No limit", GREY)] if free else []
     svg = chart(f"frontier-{name.replace(' ', '-')}", draw, (4.4, 2.8))
-    return Chart("Accuracy against the limit", "The band is the 95% interval of the accuracy.", svg, legend)
+    return Chart("Accuracy against the limit", "Each bar is the 95% interval of the accuracy.", svg, legend)
 
 
 def frontier_charts(record: Record) -> Iterator[Chart]:

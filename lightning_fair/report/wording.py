@@ -160,7 +160,7 @@ def price(record: Record) -> str | None:
         return None
     shipped = {"accuracy": record["accuracy"], "balanced_accuracy": record["balanced_accuracy"]}
     changes = [
-        f"{key.replace('_', ' ')} is {value:.3f} against {free[key]:.3f} ({value - free[key]:+.3f})"
+        f"{key.replace('_', ' ')} is {value:.3f} against {free[key]:.3f} ({value - free[key]:+z.3f})"
         for key, value in (shipped | {"cost": shipped_cost(record)}).items()
         if value is not None and free.get(key) is not None
     ]
