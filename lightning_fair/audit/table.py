@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from lightning_fair.audit.classes import of_predictions, of_scores
 from lightning_fair.audit.decisions import Answers, check_decisions, score_columns
-from lightning_fair.audit.judging import as_limits
-from lightning_fair.audit.names import index_of_group
 from lightning_fair.audit.record import summarise
+from lightning_fair.audit.scope import Bounds, asked_limits, by_attribute, uncovered_names
 from lightning_fair.audit.source import Source
 from lightning_fair.audit.stored import Record
 from lightning_fair.audit.subgroups import find_subgroups
 from lightning_fair.audit.tally import Tally
-from lightning_fair.errors import InputError, listed
+from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
-from lightning_fair.metrics.limits import Limit
-from lightning_fair.schema import NO_GROUP, NO_LABEL, Grouping, Schema, normalise
+from lightning_fair.schema import NO_LABEL, Schema, normalise
 from lightning_fair.schema.fitting import fit_features
 from lightning_fair.schema.identity import Identity
 from lightning_fair.schema.levels import Levels
@@ -30,62 +27,16 @@ from lightning_fair.tables import Frame
 from lightning_fair.tables.cells import INDEX, find_column
 from lightning_fair.tables.sizes import MAX_GROUPS, require_within
 
-#: What a bare `max_gap` bounds. Equal opportunity is a part of separation.
-ALL_CRITERIA = ("independence", "separation", "sufficiency")
 #: The columns that `predict` adds. Errors gather near a cut-off, which is no finding.
 _OUTPUTS = re.compile(r"prediction|(score|probability|reason)(_.*)?")
 #: Levels times groups times classes squared. The count table then takes about 250 MB.
 _MOST_CELLS = 101**2 * (MAX_GROUPS + 1)
 
 Names = str | Sequence[str]
-Bounds = float | Mapping[str, float] | None
 
 
 def _names(names: Names | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def _limits(max_gap: Bounds, min_ratio: Bounds, over: list[str], within: str | None, labelled: bool) -> list[Limit]:
-    if max_gap is not None and not isinstance(max_gap, Mapping):
-        max_gap = dict.fromkeys(ALL_CRITERIA if labelled else ALL_CRITERIA[:1], max_gap)
-    if min_ratio is not None and not isinstance(min_ratio, Mapping):
-        min_ratio = {"independence": min_ratio}
-    limits = as_limits(max_gap, "--min_ratio") + [Limit(name, ratio=r) for name, r in (min_ratio or {}).items()]
-    if not labelled and (needy := [limit.criterion for limit in limits if limit.criterion != "independence"]):
-        raise InputError(f"A limit on {needy[0]} needs true labels. Name their column with `label`.")
-    if over and not limits:
-        raise InputError("`over` says which columns a limit is for. Set one with `max_gap` or `min_ratio`.")
-    scopes: list[str | None] = [*over] or [None]
-    return [replace(limit, over=column, within=within) for limit in limits for column in scopes]
-
-
-def _by_attribute(grouping: Grouping, kinds: pd.DataFrame) -> list[Grouping]:
-    """Each sensitive column by itself, if some rows have a value in one of them and lack another."""
-    if len(grouping.columns) == 1 or NO_GROUP not in grouping.encode(kinds):
-        return []
-    groupings = []
-    for column in grouping.columns:
-        values = grouping.values(kinds, column)
-        present = {key for key, count in zip(values.keys, values.counts(), strict=True) if count}
-        names = tuple(name for key, name in values.real().items() if key in present)
-        groupings.append(replace(grouping, columns=(column,), names=names, members=tuple((name,) for name in names)))
-    return groupings
-
-
-def _uncovered(names: Sequence[object], groupings: Sequence[Grouping]) -> list[str]:
-    """Groups, or values of one sensitive column, as the table spells them."""
-    known = [(each.names, each.columns) for each in groupings]
-    columns = zip(groupings[0].columns, zip(*groupings[0].members, strict=True), strict=True)
-    known += [(values, (column,)) for column, values in columns]
-    found = []
-    for name in names:
-        spellings = [own[at] for own, columns in known if (at := index_of_group(name, own, columns)) is not None]
-        if not spellings:
-            raise InputError(f"`uncovered` names {name!r}, but the groups are {listed(groupings[0].names)}.")
-        # A value of one column takes its intersections with it.
-        groups = zip(groupings[0].names, groupings[0].members, strict=True)
-        found += [spellings[0], *(group for group, values in groups if spellings[0] in values)]
-    return list(dict.fromkeys(found))
 
 
 def _searched(sample: pd.DataFrame, search: Names | None, used: list[str], missing: Sequence[str]) -> pd.DataFrame:
@@ -181,7 +132,7 @@ def audit(
         ('not met', 0.67)
     """
     sensitive, scores, features, flips = _names(sensitive), _names(score), _names(features), flips or {}
-    limits, words = _limits(max_gap, min_ratio, _names(over), within, label is not None), as_words(missing)
+    limits, words = asked_limits(max_gap, min_ratio, _names(over), within, label is not None), as_words(missing)
     check_decisions(prediction, scores, threshold)
     if min_ratio and favourable is None:
         raise InputError("`min_ratio` compares rates of the outcome that people want. Name it with --favourable.")
@@ -217,10 +168,10 @@ def audit(
     level_names = tuple(levels.names.values()) if levels else ()
     cells = len(level_names) * len(grouping.names) * len(outcomes.classes) ** 2
     require_within(cells, _MOST_CELLS, "cells of level, group, label and prediction", "Merge some, or drop `within`.")
-    groupings = [grouping, *_by_attribute(grouping, kinds)]
+    groupings = [grouping, *by_attribute(grouping, kinds)]
     tallies = [Tally(outcomes, each, source.streamed, level_names) for each in groupings]
-    left_out, unchanged = _uncovered(_names(uncovered), groupings), dict.fromkeys(flips, 0.0)
-    for batch in source.batches(identity.columns if identity else ()):
+    left_out, unchanged = uncovered_names(_names(uncovered), groupings), dict.fromkeys(flips, 0.0)
+    for batch in source.batches(every_column=identity is not None):
         predictions, labels, given = answers.read(batch)
         weights = np.ones(len(batch)) if weight is None else as_weights(find_column(batch, weight))
         level = levels.encode(batch) if levels else None

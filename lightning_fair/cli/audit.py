@@ -120,13 +120,13 @@ def main(argv: list[str]) -> int:
 
     # After parsing, so that --help does not wait for pandas.
     from lightning_fair import report
-    from lightning_fair.audit.table import ALL_CRITERIA, audit
-    from lightning_fair.audit.verdict import exit_code
+    from lightning_fair.audit import audit, exit_code
+    from lightning_fair.audit.scope import bare_criteria
 
     out, overwrite = options.pop("out"), options.pop("overwrite")
     person, merge = options["person"], options["merge"]
     options |= {
-        "max_gap": _limits("--max_gap", options["max_gap"], ALL_CRITERIA if options["label"] else ["independence"]),
+        "max_gap": _limits("--max_gap", options["max_gap"], bare_criteria(bool(options["label"]))),
         "min_ratio": _limits("--min_ratio", options["min_ratio"], ["independence"]),
         "cuts": _cuts(options["cuts"] or [], options["sensitive"]),
         "label_cuts": [_number("--label_cuts", cut) for cut in _items("--label_cuts", options["label_cuts"])],

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -38,6 +39,10 @@ def test_a_messy_file_gives_the_record_of_the_clean_table(decisions, tmp_path):
     assert audit(tmp_path / "messy.csv", **options) == audit(decisions, **options) | {
         "file": str(tmp_path / "messy.csv")
     }
+
+
+def test_an_arrow_table_is_audited_like_a_pandas_one(decisions):
+    assert audit(pyarrow.Table.from_pandas(decisions), **COLUMNS) == audit(decisions, **COLUMNS)
 
 
 def test_a_folder_is_streamed_to_the_same_figures(decisions, tmp_path):
