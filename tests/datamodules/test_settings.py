@@ -10,6 +10,7 @@ from jsonargparse import ArgumentParser
 
 from lightning_fair.datamodules import BaseTabularDataModule, TabularDataModule
 from lightning_fair.errors import InputError
+from lightning_fair.schema import Schema
 
 
 def from_flags(table, tmp_path, *flags):
@@ -198,3 +199,17 @@ def test_poison_moves_a_label_to_any_other_class(people):
 def test_bad_settings(people, options, message):
     with pytest.raises(InputError, match=message):
         TabularDataModule(people.dropna(), "hired", "sex", **options).setup()
+
+
+def test_a_stored_run_opens_on_a_table_that_a_new_run_refuses(people):
+    people = people.assign(hired=people["row"] % 17, sex=people["sex"].fillna("NA"), grade=people["row"] % 17)
+    settled = {"keep_classes": True, "merge": {"NA": ["NA"]}, "features": ["income", "grade"], "person": False}
+    trained = TabularDataModule(people, "hired", "sex", val_path=people, **settled)
+    stored = trained.schema.to_dict()
+    del stored["by_person"], stored["grouping"]["merged"]
+    again = TabularDataModule(people, "hired", "sex", val_path=people)
+    with pytest.raises(InputError):
+        again.setup()
+    again.use_schema(Schema.from_dict(stored))
+    again.setup()
+    assert again.fingerprint == trained.fingerprint
