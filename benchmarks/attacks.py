@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from benchmarks.peers.attackers import strong_peer_attacks, with_torchattacks
-from benchmarks.support.networks import RECIPE, Shape, as_hessquik, held_out_batch, trained
+from benchmarks.support import suite
+from benchmarks.support.networks import RECIPE, Shape, as_hessquik, held_out_batch, row_loss, trained
 from benchmarks.support.strength import DEFINITION, STEP_SIZES, STEPS, STRONG, Problem, our_strong_attacks, ours
 from benchmarks.support.tables import Table, Target, at_least, cell, targets
 from benchmarks.support.timing import median_seconds
-from lightning_fair.adversaries import PGD, TRS, BlackBox, RandomDirection
+from lightning_fair import Region
+from lightning_fair.adversaries import PGD, TRS, Adversary, BlackBox, RandomDirection, perturb
 
 RADII = (0.2, 0.5)
 DEFAULT, TEN_STEPS, DENSE = "`TRS()`", "torchattacks, 10 steps of 0.25r", "`TRS(route='dense', refine_steps=0)`"
 OTHER_CHOICES = (PGD(), PGD(steps=3), PGD(steps=1, adaptive=False), BlackBox(seed=0), RandomDirection())
+TRAINING_ROWS, LONG_SEARCHES = 512, (TRS(refine_steps=16), PGD(30, restarts=10, seed=0))
 
 
 class Case(NamedTuple):
@@ -84,6 +88,26 @@ def _measure(case: Case, radius: float, quick: bool) -> Outcome:
     )
 
 
+def _on_default_network(task: suite.Task, quick: bool) -> list[object]:
+    given, new = suite.split(task, 0, quick)
+    model, new = suite.fit(task, given, 0, quick).module.model, new[: 32 if quick else TRAINING_ROWS]
+    assert model.schema
+    network, basis = model.network.eval(), Region().basis(model.schema.width, model.schema)
+    x, y = torch.from_numpy(model.schema.encode(new)), torch.tensor(new[task.label].to_numpy()).long()
+
+    def gains(adversary: Adversary, radius: float) -> Tensor:
+        with torch.no_grad():
+            return row_loss(network(perturb(network, x, y, adversary, radius, basis)), y) - row_loss(network(x), y)
+
+    strengths = []
+    for radius in (0.1, 0.3):
+        found = torch.stack([gains(adversary, radius) for adversary in (TRS(), *LONG_SEARCHES)])
+        strengths.append(float(found[0].sum() / found.amax(0).sum()))
+    jobs = {"attack": partial(perturb, network, x, y, TRS(), 0.1, basis), "pass": lambda: network(x).sum().backward()}
+    seconds = median_seconds(jobs, 1 if quick else 7)
+    return [task.table, basis.size, *strengths, 1e3 * seconds["attack"], 1e3 * seconds["pass"]]
+
+
 def _default_targets(outcome: Outcome) -> Iterator[Target]:
     default, title = outcome.fixed[DEFAULT], outcome.title
     yield at_least(f"{title}: strength", default.strength, STRONG, unit="")
@@ -125,4 +149,18 @@ def run(quick: bool) -> Iterator[Table]:
         "strong. Peers get frozen weights, no random start, and inputs already in their format. The networks with "
         "1,000 inputs and with 10 classes are trained on generated rows.",
     )
+    yield targets(
+        (
+            at_least(title, fixed[DEFAULT].strength, STRONG, unit="")
+            for title, fixed, _, _ in outcomes[len(reference) :]
+        ),
+        title="Targets: strength of `TRS()` on the other shapes",
+    )
     yield targets(_fastest_targets(outcomes), title="Targets: speed of our fastest over the peers' fastest")
+    yield Table(
+        "`TRS()` on the default network and region",
+        ["Table", "Numeric columns", "Strength at 0.1", "At 0.3", "ms at 0.1", "ms of a forward and backward pass"],
+        [_on_default_network(task, quick) for task in (suite.EVERY_TABLE[-1:] if quick else suite.EVERY_TABLE)],
+        f"{TRAINING_ROWS} new rows. Strength is a share of each row's best of `TRS()`, `TRS(refine_steps=16)` and "
+        "eleven runs of 30 PGD steps.",
+    )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.support import suite
 from benchmarks.support.runs import rows_of
 from lightning_fair.datamodules import AdultDataModule
 from lightning_fair.networks import MLP
@@ -21,7 +22,7 @@ GENERATED = {"wide": (1000, 2), "classes": (50, 10)}
 
 @dataclass(frozen=True)
 class Shape:
-    """`data` is "five" or "adult" for five or all of Adult's columns, or a key of `GENERATED`."""
+    """`data` is "five" or "adult" for five or all of Adult's columns, "credit", or a key of `GENERATED`."""
 
     data: str = "adult"
     hidden: tuple[int, ...] = (64, 64)
@@ -38,6 +39,17 @@ def row_loss(logits: Tensor, y: Tensor) -> Tensor:
 @cache
 def _data(name: str) -> list[tuple[Tensor, Tensor]]:
     """Training rows, then held-out rows."""
+    if name == "credit":
+        given, new = suite.split(suite.Task(name, "SEX"), 0)
+        numbers = given.select_dtypes("number").columns.drop(["default", "SEX"], errors="ignore")
+        mean, spread = given[numbers].mean(), given[numbers].std()
+        return [
+            (
+                torch.tensor(((rows[numbers] - mean) / spread).to_numpy("float32")),
+                torch.tensor(rows["default"].to_numpy()).long(),
+            )
+            for rows in (given, new)
+        ]
     if name not in GENERATED:
         data = AdultDataModule(features=FIVE_COLUMNS if name == "five" else None)
         return [rows_of(data, split)[:2] for split in ("train", "val")]

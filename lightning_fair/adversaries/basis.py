@@ -1,7 +1,7 @@
 """A region with its names resolved: which inputs move, within what limits, and which categories may be swapped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -94,6 +94,7 @@ class Basis:
     limits: Limits | None = None
     own_units: tuple[OwnUnits, ...] = ()
     swaps: Swaps | None = None
+    _converted: dict[tuple, "Basis"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, scales: Tensor, directions: Tensor | None = None) -> "Basis":
@@ -141,16 +142,18 @@ class Basis:
     def to(self, like: Tensor) -> "Basis":
         if self.columns is None or self.scales is None:
             return self
-        if self.scales.dtype == like.dtype and self.scales.device == like.device:
-            return self
-        return replace(
-            self,
-            columns=self.columns.to(like.device),
-            scales=self.scales.to(like),
-            directions=None if self.directions is None else self.directions.to(like),
-            limits=self.limits and Limits(*(part.to(like) for part in self.limits)),
-            swaps=self.swaps and self.swaps.to(like.device),
-        )
+        # A training step asks for the same one every time.
+        if (key := (like.dtype, like.device)) not in self._converted:
+            with torch.inference_mode(False):
+                self._converted[key] = replace(
+                    self,
+                    columns=self.columns.to(like.device),
+                    scales=self.scales.to(like),
+                    directions=None if self.directions is None else self.directions.to(like),
+                    limits=self.limits and Limits(*(part.to(like) for part in self.limits)),
+                    swaps=self.swaps and self.swaps.to(like.device),
+                )
+        return self._converted[key]
 
     def all_scales(self, like: Tensor) -> Tensor:
         """One for each part of `z`, which is 1 for a direction."""

@@ -29,6 +29,8 @@ class _WidePGD(PGD):
 ATTACKS = (TRS(refine_steps=8), _WidePGD(steps=10, restarts=4, seed=0), BlackBox(queries=32, seed=0))
 # With more than two classes, this many of the nearest wrong ones are also attacked one by one.
 TARGETED_RIVALS = 3
+# Multiplications per row, about five milliseconds, past which a proof would hold up every test and report.
+MOST_WORK = 50_000_000
 
 
 class Bracket(NamedTuple):
@@ -57,7 +59,7 @@ def bracket(
     """
     with open_trial(network, x, y, radius, region, threshold) as trial:
         try:
-            proven, is_open = prove(trial)
+            proven, is_open = prove(trial, MOST_WORK)
         except NoCertificateError as error:
             return Bracket(None, _withstanding(trial), str(error))
         return Bracket(proven, proven | _withstanding(trial, is_open))

@@ -12,7 +12,7 @@ from lightning_fair.adversaries.base import Adversary, basis_for, perturb
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives import open_objective
 from lightning_fair.adversaries.derivatives.autodiff import NoGradientError
-from lightning_fair.adversaries.derivatives.sources import in_eval_mode, uncompiled
+from lightning_fair.adversaries.derivatives.sources import uncompiled
 from lightning_fair.adversaries.regions import Region
 from lightning_fair.batch import as_ids
 from lightning_fair.errors import InputError
@@ -25,6 +25,7 @@ from lightning_fair.networks.logits import (
     require_labels,
     rival_logits,
 )
+from lightning_fair.networks.modes import in_eval_mode
 from lightning_fair.networks.stack import Stack
 from lightning_fair.trust_region.ball import radius_column
 

@@ -9,6 +9,7 @@ from lightning_fair.adversaries import NoCertificateError, bracket, certify, wit
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.certificates.lines import lines_around
 from lightning_fair.adversaries.certificates.margins import Effort, Relaxation
+from lightning_fair.adversaries.certificates.reach import Reach
 from lightning_fair.adversaries.derivatives.activations import GELU, Normalised, activation_of
 from lightning_fair.adversaries.room import Room
 from lightning_fair.errors import InputError
@@ -181,3 +182,22 @@ def test_log_probabilities_are_logits():
     network, (x, y) = MLP((3,)).build(4, 3), zoo.rows(30, 3)
     logged = nn.Sequential(network, zoo.Apply(lambda output: output[0].log_softmax(1)))
     assert torch.equal(withstands_attack(logged, x, y, 0.1), withstands_attack(network, x, y, 0.1))
+
+
+def test_a_large_network_is_proven_only_on_request():
+    network, (x, y) = MLP((512, 512, 16)).build(104, 1), zoo.rows(2, shape=(104,))
+    assert "only `certify`" in bracket(network, x, y, 1e-3).reason
+    assert torch.equal(certify(network, x, y, 1e-3), withstands_attack(network, x, y, 1e-3))
+
+
+@pytest.mark.parametrize("name", ["ball", "bounds", "box", "one_swap"])
+def test_every_first_layer_unit_stays_in_its_range(name):
+    network, x, basis = people.NETWORKS["corrected"](1), people.rows(30), people.basis(name)
+    layer = Relaxation(network, basis, x).first
+    reach = Reach(layer, Room.around(x.double(), layer.basis, torch.full([30, 1], 0.25).double()))
+    points = people.points(people.REGIONS[name], x, 0.25).double()
+    moves = layer.at(points.flatten(0, 1)).unflatten(0, points.shape[:2]) - reach.clean[:, None]
+    close_bounds = reach.of_some_units(*torch.ones_like(reach.clean).nonzero(as_tuple=True))
+    for coarse, close, most in zip(reach.of_units(), close_bounds, ((-moves).amax(1), moves.amax(1)), strict=True):
+        assert (torch.minimum(coarse, close.view_as(most)) >= most - 1e-5).all()
+        assert close.sum() < 1.2 * most.sum()

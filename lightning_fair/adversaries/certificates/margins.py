@@ -67,6 +67,12 @@ class Relaxation:
         """
         return 4 * self.eps + min(terms, 8 * terms**0.5) * min(self.eps, torch.finfo(torch.float32).eps) / 2
 
+    @property
+    def work(self) -> int:
+        """The multiplications that bounding every later hidden unit takes, for one row."""
+        sizes = [layer.weight.numel() for layer in self.layers]
+        return sum(2 * self.layers[index].weight.shape[1] * sum(sizes[:index]) for index in range(1, len(sizes) - 1))
+
     def block_rows(self, effort: Effort) -> int:
         widths = [layer.weight.shape[1] for layer in self.layers]
         widest = max(*widths, len(self.layers[0].weight))

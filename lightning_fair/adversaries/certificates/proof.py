@@ -1,5 +1,6 @@
 """Which rows are proven right everywhere in their region. Cheap bounds go first, since most rows need no more."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -50,9 +51,9 @@ def certify(
         return prove(trial)[0]
 
 
-def prove(trial: Trial) -> tuple[Tensor, Tensor]:
+def prove(trial: Trial, most_work: float = math.inf) -> tuple[Tensor, Tensor]:
     """Which rows are proven, and which are neither proven nor found wrong on the way."""
-    prover = _Prover(trial)
+    prover = _Prover(trial, most_work)
     is_open = prover.unproven(torch.ones_like(trial.y, dtype=torch.bool), Effort.LEAST)
     proven = ~is_open
     is_open = trial.surviving(is_open, None)
@@ -87,7 +88,7 @@ def _swap_by_swap(trial: Trial, is_open: Tensor) -> Tensor:
 
 
 class _Prover:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, most_work: float) -> None:
         if trial.x.ndim != 2:
             raise NoCertificateError(f"No proof: it needs flat rows, and these have shape {list(trial.x.shape[1:])}.")
         self._x, self._y, self._radii, self._thresholds = map(
@@ -98,6 +99,8 @@ class _Prover:
             self._relaxation = Relaxation(trial.network, self._basis, self._x)
         except UnknownLayerError as error:
             raise NoCertificateError(f"No proof: {error}.") from error
+        if self._relaxation.work > most_work:
+            raise NoCertificateError("No proof: for a network of this size it is slow, so only `certify` makes one.")
 
     def unproven(self, rows: Tensor, effort: Effort) -> Tensor:
         left = rows.to(self._x.device, copy=True)

@@ -41,6 +41,19 @@ class FirstLayer:
         values = torch.addmm(self.bias.flatten(), x, self.weight)
         return values.addmm_(self.along_ramps(x).sub_(self.ramps.offsets), self.ramp_weight) if self.ramps else values
 
+    def steepest(self, low: Tensor, high: Tensor) -> Tensor:
+        """A bound on the length of each unit's gradient in `z`, while the inputs stay between `low` and `high`."""
+        (inputs, starts, ends), squares, unramped = self._squared_slopes
+        is_reached = (low.index_select(1, inputs) < ends) & (high.index_select(1, inputs) > starts)
+        return torch.addmm(unramped, is_reached.to(low), squares).sqrt_()
+
+    @cached_property
+    def _squared_slopes(self) -> tuple[tuple[Tensor, Tensor, Tensor], Tensor, Tensor]:
+        spans, basis = self.segments.spans(), self.basis
+        scales = basis.push(self.weight.new_ones(basis.size))[spans[0], None]
+        unramped = basis.pull(self.weight.index_fill(0, self.segments.inputs, 0).T)
+        return spans, ((self.weight[spans[0]] + self.table[:-1]) * scales).square(), unramped.square().sum(1)
+
     def along_ramps(self, x: Tensor) -> Tensor:
         assert self.ramps
         return x.index_select(1, self.ramps.sources).clamp_(self.ramps.lows, self.ramps.highs)
@@ -69,8 +82,15 @@ class Reach:
     def of_units(self) -> tuple[Tensor, Tensor]:
         """Coarsely, how far each unit can fall and rise."""
         layer = self._layer
-        fall, rise = (self._linear(sign * layer.in_z[None]) + swapped for sign, swapped in self._units_swapped)
-        return (fall + self._variation, rise + self._variation) if layer.ramps else (fall, rise)
+        moves = [self._linear(sign * layer.in_z[None]) for sign in (-1, 1)]
+        if layer.ramps:
+            moves = [move + self._variation for move in moves]
+        if layer.ramps and not layer.is_entangled and not self._basis.is_box:
+            # The ramps' variation grows with the number of columns, and this only with its root.
+            steepest = layer.steepest(*self.input_range).mul_(self._room.radius)
+            moves = [torch.minimum(move, steepest) for move in moves]
+        fall, rise = (move + swapped for move, (_, swapped) in zip(moves, self._units_swapped, strict=True))
+        return fall, rise
 
     def of_some_units(self, rows: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
         """Closely, how far each of some units can fall and rise in the row beside it."""

@@ -33,6 +33,11 @@ class Segments(NamedTuple):
     rising: Tensor
     rising_from: Tensor
 
+    def spans(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The input, the least value and the greatest of every segment but the last, which belongs to no input."""
+        rows, places = (self.knots[:-1, :-1] < torch.inf).nonzero(as_tuple=True)
+        return self.inputs[rows], self.knots[rows, places], self.knots[rows, places + 1]
+
     def are_moved_by(self, directions: Tensor | None) -> bool:
         """Whether some input with ramps is moved by more than its own part of `z`."""
         return directions is not None and bool(directions.index_select(1, self.inputs).any())

@@ -1,5 +1,6 @@
 """Choosing where derivatives come from, and keeping the network as it was while they are taken."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
@@ -16,31 +17,11 @@ from lightning_fair.adversaries.derivatives.layers import chain_of
 from lightning_fair.adversaries.derivatives.objective import Objective
 from lightning_fair.networks.corrected import Corrected
 from lightning_fair.networks.logits import RowLoss
+from lightning_fair.networks.modes import in_eval_mode
 
 SOURCES = ("auto", "autodiff", "hessquik")
 #: As auto, with plain layers run in bfloat16. Its gradients are good, but its values too coarse to compare.
 BFLOAT16 = "bfloat16"
-
-
-@contextmanager
-def in_eval_mode(network: nn.Module) -> Iterator[None]:
-    """Eval mode keeps rows independent and statistics fixed. Each submodule gets its own flag back."""
-    training = [part for part in network.modules() if part.training]
-    _set_training(training, False)
-    try:
-        yield
-    finally:
-        _set_training(training, True)
-
-
-def _set_training(parts: list[nn.Module], training: bool) -> None:
-    for part in parts:
-        # Straight into `vars`, since `nn.Module.__setattr__` is slow enough to show on every training step.
-        if "training" in (state := vars(part)):
-            state["training"] = training
-        else:
-            # A TorchScript module keeps its flag elsewhere.
-            part.training = training
 
 
 def uncompiled(network: nn.Module) -> nn.Module:
@@ -98,8 +79,9 @@ def _with_modes_set(
             yield chain
             return
         modes.enter_context(in_eval_mode(network))
-        # Any part may be compiled, and compiled graphs have no second derivatives.
-        modes.enter_context(torch.compiler.set_stance("force_eager"))
+        # Any part may be compiled, and compiled graphs have no second derivatives. Asking would load the compiler.
+        if "torch._dynamo" in sys.modules:
+            modes.enter_context(torch.compiler.set_stance("force_eager"))
         # cuDNN's recurrent kernels have no backward pass in eval mode.
         if x.is_cuda and any(isinstance(part, nn.RNNBase) for part in network.modules()):
             modes.enter_context(torch.backends.cudnn.flags(enabled=False))
