@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import unicodedata
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,16 +14,17 @@ import torch
 from pytorch_lightning import Trainer
 from torch import nn
 
-from lightning_fair import InputError, RobustModule
+from lightning_fair import InputError, Model, RobustModule
 from lightning_fair.cli import main
+from lightning_fair.constraints import GapConstraint
 from lightning_fair.datamodules import TabularDataModule
-from lightning_fair.export import export_onnx
+from lightning_fair.export import columns, export_onnx
 from lightning_fair.export.spelling import LONGEST_CATEGORY
 from lightning_fair.networks import MLP, Affine, EmbeddedMLP, ResNet
 from lightning_fair.prediction import predict
 from tests.training.cases import set_thresholds
 
-pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no|with no)", "ignore:.*does not have many workers")
+pytestmark = pytest.mark.filterwarnings("ignore:Rows with", "ignore:.*does not have many workers")
 
 TOWNS = ["Große Straße", "Orléans", "St. Paul (MN)", "NA", "7", "-0.25", "Co.", "a|b", "İzmir", "0", None]
 RESPELLED = [
@@ -69,10 +71,10 @@ def people(rows, seed=0):
 
 
 def new_rows():
-    rows = people(300, 1).astype({"age": float})
+    rows = by_merit(people(300, 1)).astype({"age": float, "zone": float})
     rows.loc[: len(RESPELLED) - 1, "town"] = RESPELLED
-    rows.loc[::5, "sex"], rows.loc[1::7, "sex"], rows.loc[2::9, "sex"] = " FEMALE", None, "Other"
-    rows.loc[::11, ["age", "x"]], rows.loc[::13, "zone"] = np.nan, 9
+    rows.loc[::5, "sex"], rows.loc[1::7, "sex"], rows.loc[2::9, "sex"] = " FEMALE", None, "NA"
+    rows.loc[::11, ["age", "x"]], rows.loc[::13, "zone"] = np.nan, np.nan
     return rows
 
 
@@ -86,10 +88,10 @@ class Own(nn.Module):
         return self.layers(x)
 
 
-def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds=None, table=None, **data):
+def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds=None, table=None, limit=None, **data):
     torch.manual_seed(0)
     data = {"features": ["income (€)", "town", "x"], "batch_size": 64, "verbose": False} | data
-    model = RobustModule(network, adversary=None, lr=0.03)
+    model = RobustModule(network, adversary=None, lr=0.03, constraint=limit and GapConstraint("independence", limit))
     trainer = Trainer(
         max_epochs=2,
         accelerator="cpu",
@@ -106,7 +108,22 @@ def fit(network, label="hired", sensitive="sex", precision="32-true", thresholds
     return model
 
 
+def by_merit(rows):
+    """With groups that differ, so that a limit needs a correction, and with another model's score."""
+    is_male = (rows.hired == "Yes") ^ (rows.x > 0.8)
+    chance = 0.3 + 0.4 * (rows.hired == "Yes") + rows.x.fillna(0).clip(-2, 2) / 7
+    return rows.assign(sex=np.where(is_male, "Male", "Female"), chance=chance)
+
+
+def corrected(network, **data):
+    model = fit(network, table=by_merit(people(800)), limit=0.1, **data)
+    assert model.model.rule.proxies is not None
+    return model
+
+
 CASES = {
+    "monotone_ensemble_with_proxies": lambda: corrected(EmbeddedMLP([8], monotone={"x": "increasing"})),
+    "base_score": lambda: corrected(None, base_score="chance"),
     "affine_float64_shared_threshold": lambda: fit(Affine(), precision="64-true", thresholds=[0.7]),
     "softplus_float64_sensitive_features": lambda: fit(
         MLP([8], "softplus"),
@@ -158,8 +175,10 @@ def test_onnxruntime_alone_gives_the_answers_of_predict(exported, case):
     assert expected.prediction.nunique() == len(model.schema.label.classes)
     assert whole["prediction"] == expected.prediction.tolist()
     np.testing.assert_allclose(whole["score"], expected.score, atol=1e-5)
+    np.testing.assert_allclose(whole["probability"], expected.probability, atol=1e-5)
     assert (one_row["prediction"], no_rows["prediction"]) == (whole["prediction"][:1], [])
     if case == "resnet_three_classes":
+        np.testing.assert_allclose(whole["class_probabilities"], expected.filter(like="probability_"), atol=1e-5)
         np.testing.assert_allclose(whole["class_scores"], expected.filter(like="score_"), atol=1e-5)
 
 
@@ -179,7 +198,9 @@ def test_the_metadata_gives_the_decision_rule(exported):
     _, path, (whole, *_) = exported("embedded_per_group")
     described, rows = metadata(path), new_rows()
     assert [one["name"] for one in described["inputs"]] == ["income (€)", "town", "x", "sex", "age"]
-    assert described["classes"] == ["No", "Yes"]
+    assert (described["format"], described["classes"]) == (2, ["No", "Yes"])
+    model, corrected_path, _ = exported("base_score")
+    assert metadata(corrected_path)["rule"] == model.model.rule.description != ""
     chosen = (rows.sex == "Male") & (rows.age >= 26)
     above = np.array(whole["score"])[chosen] > described["group_thresholds"]["Male & age >= 26"]
     np.testing.assert_array_equal(above, np.array(whole["prediction"])[chosen] == "Yes")
@@ -199,15 +220,26 @@ def test_the_model_is_left_unchanged(exported):
 def test_an_infinite_number_gets_no_decision(exported):
     session = onnxruntime.InferenceSession(exported("resnet_three_classes")[1])
     feed = {"income (€)": np.array([1e10, np.inf]), "town": np.array(["7", "7"], object), "x": np.zeros(2)}
-    score, prediction, _ = session.run(None, feed)
-    assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, True]
+    score, prediction, _, probability, _ = session.run(None, feed)
+    assert np.isnan(score).tolist() == np.isnan(probability).tolist() == (prediction == "").tolist() == [False, True]
 
 
 def test_an_infinite_sensitive_number_gets_no_decision(exported):
     session = onnxruntime.InferenceSession(exported("embedded_per_group")[1])
     feed = {"income (€)": np.full(4, 1e10), "x": np.zeros(4), "age": np.array([25, np.nan, np.inf, -np.inf])}
-    score, prediction = session.run(None, feed | {name: np.full(4, "Male", object) for name in ("town", "sex")})
+    score, prediction, _ = session.run(None, feed | {name: np.full(4, "Male", object) for name in ("town", "sex")})
     assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, False, True, True]
+
+
+def test_an_unknown_group_gets_no_decision_and_a_missing_one_does(exported):
+    sex = np.array(["Male", "M", "", "NA", "M"], object)
+    feed = {"income (€)": np.full(5, 1e10), "x": np.zeros(5), "town": np.full(5, "7", object), "sex": sex}
+    session = onnxruntime.InferenceSession(exported("embedded_per_group")[1])
+    score, prediction, _ = session.run(None, feed | {"age": np.array([25, 25, 25, 25, np.nan])})
+    assert np.isnan(score).tolist() == (prediction == "").tolist() == [False, True, False, False, False]
+    session = onnxruntime.InferenceSession(exported("softplus_float64_sensitive_features")[1])
+    feed = {"x": np.zeros(3), "age": np.full(3, "22", object), "zone": np.array([1, 9, np.nan])}
+    assert (session.run(["prediction"], feed)[0] == "").tolist() == [False, True, False]
 
 
 def assert_exports_faithfully(model, rows, folder):
@@ -284,7 +316,8 @@ def test_only_the_names_of_real_outputs_need_a_prefix(tmp_path):
     with pytest.raises(InputError, match="Set `prefix`"):
         export_onnx(three_classes, tmp_path / "model.onnx")
     export_onnx(three_classes, tmp_path / "model.onnx", prefix="model_")
-    assert list(consume(tmp_path / "model.onnx", table)[0]) == ["model_score", "model_prediction", "model_class_scores"]
+    names = ["score", "prediction", "class_scores", "probability", "class_probabilities"]
+    assert list(consume(tmp_path / "model.onnx", table)[0]) == [f"model_{name}" for name in names]
 
 
 class Branching(nn.Linear):
@@ -302,6 +335,54 @@ def test_a_network_that_onnx_cannot_repeat_is_refused(tmp_path, network, cause):
     with pytest.raises(InputError, match=cause):
         export_onnx(fit(network(1, 1), features=["x"]), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_check_covers_the_encoding_of_raw_cells(exported, tmp_path, monkeypatch):
+    model, honest = exported("affine_float64_shared_threshold")[0], columns._numeric
+    monkeypatch.setattr(columns, "_numeric", lambda graph, one: honest(graph, replace(one, fill=one.fill + 1)))
+    with pytest.raises(InputError, match="other scores than predict"):
+        export_onnx(model, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+class Contrary(RobustModule):
+    def forward(self, x):
+        return -super().forward(x)
+
+
+def test_a_subclass_that_overrides_forward_gives_the_same_in_both(tmp_path):
+    model = fit(Affine())
+    model.__class__ = Contrary
+    assert_exports_faithfully(model, people(50), tmp_path)
+
+
+def test_merged_groups_and_numbers_with_units(tmp_path):
+    table = people(800).assign(pay=lambda rows: [f"{value:.2f} €".replace(".", ",") for value in rows.x * 900])
+    settings = {"features": ["pay", "zone"], "merge": {"Far": [2, 3]}, "decimal": ","}
+    model = fit(Affine(), sensitive="zone", thresholds="per_group", table=table, **settings)
+    assert model.schema.grouping.names == ("1", "Far")
+    assert_exports_faithfully(model.model, table[:100], tmp_path)
+
+
+def test_a_format_1_checkpoint_exports_its_stored_scores_and_no_probability(tmp_path):
+    stored = Path(__file__).parent / "fixtures"
+    expected = pd.read_csv(stored / "format_1_predictions.csv")
+    export_onnx(Model.load(stored / "format_1.ckpt"), tmp_path / "model.onnx")
+    whole, *_ = consume(tmp_path / "model.onnx", expected.astype(object).where(expected.notna(), None))
+    assert list(whole) == ["score", "prediction"]
+    np.testing.assert_allclose(whole["score"], expected.score, atol=1e-5)
+    assert whole["prediction"] == expected.prediction.astype(str).tolist()
+
+
+def test_only_an_earlier_export_is_replaced_unasked(exported, tmp_path):
+    model, earlier, _ = exported("affine_float64_shared_threshold")
+    for content in (b"notes of my own", earlier.read_bytes().replace(b"lightning_fair", b"another_writer")):
+        (output := tmp_path / "model.onnx").write_bytes(content)
+        with pytest.raises(InputError, match=r"not an earlier export.*overwrite"):
+            export_onnx(model, output)
+        assert output.read_bytes() == content
+    export_onnx(model, output, overwrite=True)
+    assert metadata(output) == metadata(earlier)
 
 
 def test_the_checkpoint_is_not_written_over(tmp_path):

@@ -2,6 +2,7 @@ import csv
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,16 @@ import torch
 from pytorch_lightning import Trainer
 from torch.utils.data import DataLoader, TensorDataset
 
-from lightning_fair import InputError, RobustModule
+from lightning_fair import InputError, Model, RobustModule, files
+from lightning_fair.audit import audit
 from lightning_fair.cli import main
 from lightning_fair.datamodules import TabularDataModule
-from lightning_fair.networks import Affine
+from lightning_fair.networks import Affine, EmbeddedMLP
 from lightning_fair.prediction import predict, predict_file
 from tests.training.cases import set_thresholds
 
-pytestmark = pytest.mark.filterwarnings("ignore:Rows (whose|in no)", "ignore:.*does not have many workers")
+pytestmark = pytest.mark.filterwarnings("ignore:Rows with", "ignore:.*does not have many workers")
+ADDED = ["score", "prediction", "probability", "unlike_training"]
 
 
 def people(rows, seed=0):
@@ -86,10 +89,14 @@ def test_scores_equal_the_formula_with_gaps_and_unseen_categories(model):
     before = rows.copy()
     with pytest.warns(UserWarning, match="^Rows") as warned:
         scored = predict(model, rows)
-    assert [str(one.message).split(": ")[1] for one in warned] == ["3.", "1."]
+    assert [str(one.message).split(": ")[1] for one in warned] == ["5.", "1."]
+    assert scored.unlike_training.tolist() == ["job", "job", "income, job", "income", "income"] + [""] * 4995
     logits = logits_by_hand(model, rows)
     np.testing.assert_allclose(scored.score, 1 / (1 + np.exp(-logits)), atol=1e-6)
     assert scored.prediction.tolist() == np.where(logits > 0, "Approved", "Declined").tolist()
+    scale, (shift,) = model.model.calibration.scale, model.model.calibration.shifts
+    np.testing.assert_allclose(scored.probability, 1 / (1 + np.exp(-scale * logits - shift)), atol=1e-5)
+    pd.testing.assert_frame_equal(scored, model.model.predict(rows))
     pd.testing.assert_frame_equal(scored[["job", "income"]], before)
     pd.testing.assert_frame_equal(rows, before)
 
@@ -106,8 +113,8 @@ def test_cells_and_header_stay_as_written(run, tmp_path):
     (table := tmp_path / "rows.csv").write_text(text, encoding="utf-8")
     assert run(table, tmp_path / "a.csv") == run(table, tmp_path / "b.tsv") == 0
     written = cells(tmp_path / "a.csv")
-    assert [row[:-2] for row in written] == cells(table)
-    assert [row[-1] for row in written] == ["prediction", "Approved", "Declined"]
+    assert [row[:-4] for row in written] == cells(table)
+    assert [row[-3] for row in written] == ["prediction", "Approved", "Declined"]
     assert cells(tmp_path / "b.tsv", "\t") == written
 
 
@@ -134,13 +141,13 @@ def test_every_format_gives_the_same_scores(model, run, tmp_path):
 def test_formulas_become_text_and_numbers_stay_numbers(model, tmp_path):
     formulas = ["=1+1", " =A1", "@SUM(A1)", "+A1", "-2+3", "-E5", "\t=1"]
     harmless = ["-3", "-1,5", "+2.5e-3", "-4%", "-", "a=b", "a\r=1", ""]
-    rows = pd.DataFrame({"=note": formulas + harmless, "job": "clerk", "income": -1.5})
+    rows = pd.DataFrame({"=note": formulas + harmless, "job": "clerk", "income": 50, "debt": -1.5})
     predict_file(model, rows, tmp_path / "safe.csv")
     predict_file(model, rows, tmp_path / "exact.csv", verbatim=True)
     predict_file(model, rows, tmp_path / "exact.parquet")
     safe = cells(tmp_path / "safe.csv")
     assert [row[0] for row in safe] == ["'" + cell for cell in ["=note", *formulas]] + harmless
-    assert safe[1][2] == "-1.5"
+    assert safe[1][3] == "-1.5"
     assert [row[0] for row in cells(tmp_path / "exact.csv")[1:]] == formulas + harmless
     assert pd.read_parquet(tmp_path / "exact.parquet")["=note"].tolist() == formulas + harmless
 
@@ -155,11 +162,16 @@ def test_parquet_types_survive_as_text_or_are_refused(model, tmp_path):
         predict_file(model, rows, tmp_path / "out.csv")
 
 
-def test_an_existing_score_column_needs_a_prefix(model):
-    rows = people(3).assign(Score=700)
-    with pytest.raises(InputError, match=r"already a column 'Score'.*--prefix"):
+@pytest.mark.parametrize("name", ["Score", "probability"])
+def test_an_existing_score_column_needs_a_prefix(model, name):
+    rows = people(3).assign(**{name: 700})
+    with pytest.raises(InputError, match=rf"already a column '{name}'.*--prefix"):
         predict(model, rows)
-    assert list(predict(model, rows, prefix="model_"))[-3:] == ["Score", "model_score", "model_prediction"]
+    assert list(predict(model, rows, prefix="model_"))[-5:] == [name, *(f"model_{added}" for added in ADDED)]
+
+
+def test_a_model_with_no_calibration_gives_no_probability(model):
+    assert "probability" not in replace(model.model, calibration=None).predict(people(3))
 
 
 def test_more_than_two_classes(tmp_path):
@@ -170,6 +182,10 @@ def test_more_than_two_classes(tmp_path):
     np.testing.assert_allclose(scored[["score_low", "score_mid", "score_top"]], expected, atol=1e-6)
     np.testing.assert_allclose(scored.score, expected.max(1), atol=1e-6)
     assert scored.prediction.tolist() == np.array(["low", "mid", "top"])[expected.argmax(1)].tolist()
+    odds = odds**model.model.calibration.scale * np.exp(model.model.calibration.shifts)
+    chances = odds / odds.sum(1, keepdims=True)
+    np.testing.assert_allclose(scored[["probability_low", "probability_mid", "probability_top"]], chances, atol=1e-5)
+    np.testing.assert_allclose(scored.probability, chances[np.arange(200), expected.argmax(1)], atol=1e-5)
 
 
 def test_number_labels_stay_whole_numbers_beside_an_empty_row(tmp_path):
@@ -177,24 +193,26 @@ def test_number_labels_stay_whole_numbers_beside_an_empty_row(tmp_path):
     (table := tmp_path / "rows.csv").write_text("income,job\n90,nurse\n,\n10,clerk\n   \n")
     with pytest.warns(UserWarning, match="kept but not scored: 1"):
         predict_file(path, table, tmp_path / "out.csv")
-    assert [row[-1] for row in cells(tmp_path / "out.csv")] == ["prediction", "1", "", "0"]
+    assert [row[3] for row in cells(tmp_path / "out.csv")] == ["prediction", "1", "", "0"]
     assert predict(path, pd.DataFrame({"income": [90, 10], "job": "clerk"})).prediction.tolist() == [1, 0]
 
 
-def test_missing_and_unseen_groups_take_the_shared_threshold(model):
+def test_a_missing_group_takes_the_shared_threshold_and_an_unknown_one_stops(model):
     set_thresholds(model, [-1.0, 2.0, 0.5])
-    rows = people(400, 1).assign(sex=[" female", "Male", None, "Other"] * 100)
+    rows = people(400, 1).assign(sex=[" female", "Male", None, "NA"] * 100)
     with pytest.warns(UserWarning, match="shared threshold: 200"):
         approved = predict(model, rows).prediction == "Approved"
     np.testing.assert_array_equal(approved, logits_by_hand(model, rows) > np.tile([-1, 2, 0.5, 0.5], 100))
     assert predict(model, rows.head(0)).empty
     with pytest.raises(InputError, match=r"threshold per group.*'sex'"):
         predict(model, rows.drop(columns="sex"))
+    with pytest.raises(InputError, match=r"'M' in 'sex' is not one of the groups 'Female', 'Male'"):
+        predict(model, rows.replace("Male", "M"), allow_unlike=True)
 
 
 def test_an_empty_frame_gives_the_columns_alone(model, tmp_path):
     assert predict_file(model, people(0)[["job", "income"]], tmp_path / "out.csv") == 0
-    assert cells(tmp_path / "out.csv") == [["job", "income", "score", "prediction"]]
+    assert cells(tmp_path / "out.csv") == [["job", "income", *ADDED]]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +226,7 @@ def test_an_empty_frame_gives_the_columns_alone(model, tmp_path):
 def test_bad_input_names_its_cause_and_keeps_the_earlier_output(run, tmp_path, capsys, text, cause):
     (table := tmp_path / "rows.csv").write_text(text)
     (output := tmp_path / "out.csv").write_text("earlier")
-    assert run(table, output) == 2
+    assert run(table, output, "--overwrite") == 2
     assert cause in capsys.readouterr().err
     assert output.read_text() == "earlier"
     assert set(tmp_path.iterdir()) == {table, output}
@@ -277,11 +295,16 @@ from lightning_fair import RobustModule
 class Doomed(RobustModule):
     calls = 0
 
-    def clean_logits(self, x):
+    def build_network(self, inputs, outputs):
+        network = super().build_network(inputs, outputs)
+        network.__class__ = type("Dying", (type(network),), {})
+        network.register_forward_hook(self.count)
+        return network
+
+    def count(self, *_):
         self.calls += 1
         if self.calls == 3:
             os.kill(os.getpid(), signal.SIGKILL)
-        return super().clean_logits(x)
 """
 
 
@@ -290,9 +313,17 @@ def test_a_kill_part_way_keeps_the_earlier_output(checkpoint, folder, tmp_path):
     (tmp_path / "doomed.py").write_text(DIES_ON_THIRD_FILE)
     stored = torch.load(checkpoint, weights_only=True)
     stored["lightning_fair"]["config"]["model"]["class_path"] = "doomed.Doomed"
+    stored["lightning_fair"]["network"]["is_built_in"] = False
     torch.save(stored, tmp_path / "doomed.ckpt")
     (output := tmp_path / "out.csv").write_text("earlier")
-    arguments = ["predict", "--ckpt_path=doomed.ckpt", "--input=rows", "--output=out.csv"]
+    arguments = [
+        "predict",
+        "--ckpt_path=doomed.ckpt",
+        "--input=rows",
+        "--output=out.csv",
+        "--overwrite",
+        "--trust=doomed",
+    ]
     killed = subprocess.run([sys.executable, "-P", "-m", "lightning_fair", *arguments], cwd=tmp_path)
     assert killed.returncode == -signal.SIGKILL
     assert output.read_text() == "earlier"
@@ -325,7 +356,7 @@ def test_a_table_with_no_rows_gives_the_header_and_the_new_columns(model, tmp_pa
     assert predict_file(model, table, tmp_path / output) == 0
     written = (pd.read_csv if output == "out.csv" else pd.read_parquet)(tmp_path / output)
     for scored in (written, predict(model, table)):
-        assert (list(scored), len(scored)) == (["sex", "job", "income", "score", "prediction"], 0)
+        assert (list(scored), len(scored)) == (["sex", "job", "income", *ADDED], 0)
 
 
 def test_a_table_with_no_rows_still_needs_the_input_columns(model, tmp_path):
@@ -343,10 +374,113 @@ def test_parquet_output_has_the_same_types_with_and_without_rows(model, tmp_path
     assert pq.read_schema(tmp_path / "none.parquet") == pq.read_schema(tmp_path / "some.parquet")
 
 
-@pytest.mark.filterwarnings("error:Rows scored without")
-def test_an_input_column_with_no_value_at_all_is_named(model):
-    rows = people(30).assign(income="")
-    with pytest.warns(UserWarning, match="without 'income', as that column is empty: 30"):
-        predict(model, rows)
-    predict(model, rows.head(2))
-    predict(model, rows.assign(income=["50"] + [""] * 29))
+SPOILT = {
+    "blank": (lambda rows: rows.assign(income=rows.income.where(rows.index == 0)), "'income'.* 299 are empty"),
+    "code": (lambda rows: rows.assign(income=-999), "'income'.* 300 lie outside"),
+    "cents": (lambda rows: rows.assign(income=rows.income * 100), "'income'.* 300 lie outside"),
+    "renamed": (lambda rows: rows.assign(job=rows.job.str[0]), "'job'.* 300 hold a value"),
+}
+
+
+@pytest.mark.parametrize("fault", SPOILT)
+def test_a_column_unlike_training_stops_unless_allowed(run, model, tmp_path, capsys, fault):
+    spoil, message = SPOILT[fault]
+    spoil(people(300, 1)).to_csv(table := tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        model.model.predict(pd.read_csv(table))
+    assert run(table, output := tmp_path / "out.csv") == 2
+    assert "--allow_unlike" in capsys.readouterr().err
+    assert not output.exists()
+    assert run(table, output, "--allow_unlike") == 0
+    assert "unlike the training rows" in capsys.readouterr().err
+    assert pd.read_csv(output).unlike_training.count() >= 299
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 10, 30, 3000])
+def test_ordinary_new_rows_go_through_in_silence(model, rows):
+    for seed in range(1, 6):
+        assert (predict(model, people(rows, seed)).unlike_training == "").all()
+
+
+def test_a_streamed_table_is_judged_as_a_whole(model, tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    people(200, 1).to_parquet(folder / "a.parquet")
+    people(50, 2).assign(income=np.nan).to_parquet(folder / "b.parquet")
+    assert predict_file(model, folder, tmp_path / "out.csv") == 250
+    # Each of these is too small to stop by itself.
+    for number in range(30):
+        people(9, number).assign(income=np.nan).to_parquet(folder / f"c{number}.parquet")
+    with pytest.raises(InputError, match="of 520 cells, 320 are empty"):
+        predict_file(model, folder, tmp_path / "out.csv")
+    assert len(pd.read_csv(tmp_path / "out.csv")) == 250
+
+
+def test_the_decimal_mark_of_training_applies_unless_the_file_shows_another(model, tmp_path):
+    income, job = model.schema.features
+    cuts = {"income": (1000.0,)}
+    grouping = replace(model.schema.grouping, columns=("income",), names=("income < 1000", "income >= 1000"), cuts=cuts)
+    schema = replace(model.schema, features=(replace(income, decimal=","), job), grouping=replace(grouping, members=()))
+    # Only those in the upper band are refused.
+    german = replace(model.model, schema=schema, rule=replace(model.model.rule, group_offsets=(0.0, 1e6)))
+    for text, decimal, first in [("95.000", None, 95_000), ("95.000", ".", 95), ("95.000\nclerk,41.5", None, 95)]:
+        (table := tmp_path / "rows.csv").write_text(f"job,income\nclerk,{text}\n")
+        expected = german.predict(pd.DataFrame({"job": ["clerk"], "income": [first]}))
+        assert expected.prediction[0] == ("Approved" if first == 95 else "Declined")
+        for source in (table, pd.read_csv(table, dtype=str)):
+            scored = predict(german, source, decimal=decimal)
+            assert (scored.score[0], scored.prediction[0]) == (pytest.approx(expected.score[0]), expected.prediction[0])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_only_an_earlier_output_is_replaced_unasked(model, tmp_path, name):
+    output, rows = tmp_path / name, people(5)
+    write = pd.DataFrame.to_csv if name == "out.csv" else pd.DataFrame.to_parquet
+    annotated = predict(model, rows).assign(checked=True)
+    for own in (rows, rows.assign(score=0.5, prediction=1), annotated):
+        write(own, output)
+        before = output.read_bytes()
+        with pytest.raises(InputError, match=r"not an earlier output of predict.*overwrite"):
+            predict_file(model, rows, output)
+        assert output.read_bytes() == before
+    output.write_bytes(b"\xff\xfe not a table")
+    with pytest.raises(InputError, match="overwrite"):
+        predict_file(model, rows, output)
+    predict_file(model, rows, output, overwrite=True, prefix="model_", reasons=2, favourable="Approved")
+    assert predict_file(model, rows[:2], output) == predict_file(model, rows[:2], output) == 2
+
+
+def test_any_kind_of_model_frame_and_address(checkpoint, model, tmp_path):
+    rows = people(20, 1).rename_axis("applicant")
+    expected = predict(model, rows)
+    files.write_bytes("memory://scoring/last.ckpt", checkpoint.read_bytes())
+    for source in (checkpoint, Model.load(checkpoint), "memory://scoring/last.ckpt"):
+        pd.testing.assert_frame_equal(predict(source, rows), expected)
+    assert model.model.predict(pa.table(rows)).score.tolist() == expected.score.tolist()
+    predict_file(model, rows, "memory://scoring/out.csv")
+    assert files.read_bytes("memory://scoring/out.csv").startswith(b"applicant,income,")
+    with pytest.raises(InputError, match="not a Linear"):
+        predict(torch.nn.Linear(3, 1), rows)
+
+
+def test_audit_reads_the_output(model, tmp_path):
+    label = replace(model.schema.label, classes=("-ve", "+ve"))
+    signed = replace(model.model, schema=replace(model.schema, label=label))
+    rows = people(300, 1).replace({"Approved": "+ve", "Declined": "-ve"})
+    predict_file(signed, rows, output := tmp_path / "out.csv", reasons=2, favourable="+ve")
+    record = audit(output, label="loan", sensitive="sex", prediction="prediction", score="probability", positive="+ve")
+    assert record["accuracy"] == pytest.approx((signed.predict(rows).prediction == rows.loan).mean())
+
+
+def test_scoring_loads_no_training_library(tmp_path):
+    checkpoint = fit(tmp_path / "last.ckpt", "loan", "Approved", network=EmbeddedMLP([4]))
+    people(20).to_csv(tmp_path / "rows.csv", index=False)
+    script = (
+        "import sys, pandas; from lightning_fair import Model; from lightning_fair.cli import main\n"
+        f"Model.load({checkpoint.name!r}).predict(pandas.read_csv('rows.csv'), reasons=2, favourable='Approved')\n"
+        "assert main(['predict', '--ckpt_path=last.ckpt', '--input=rows.csv', '--output=out.csv']) == 0\n"
+        "heavy = 'lightning pytorch_lightning lightning_fabric torchmetrics scipy sklearn joblib torch._dynamo sympy'\n"
+        "print(set(heavy.split()) & sys.modules.keys())"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True)
+    assert shown.stdout.endswith("set()\n")

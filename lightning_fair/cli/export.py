@@ -4,13 +4,15 @@ from lightning_fair.cli.predict import model_parser
 
 
 def main(argv: list[str]) -> int:
-    parser = model_parser("export", "Write one ONNX file that turns raw columns into score and prediction.")
+    parser = model_parser(
+        "export", "Write one ONNX file that turns raw columns into score, prediction and probability."
+    )
     parser.add_argument("--output", metavar="FILE", required=True, help="an .onnx file")
     options = parser.parse_args(argv)
 
-    # After parsing, so that --help does not wait for Lightning.
+    # After parsing, so that --help does not wait for torch.
     from lightning_fair.export import export_onnx
 
-    export_onnx(options.ckpt_path, options.output, prefix=options.prefix)
+    export_onnx(options.ckpt_path, options.output, prefix=options.prefix, overwrite=options.overwrite)
     print(f"Wrote {options.output}")
     return 0

@@ -28,8 +28,13 @@ class Proxies(nn.Module):
 
     def forward(self, x: Tensor, fold: Tensor | None = None) -> Tensor:
         """`[B, heads]`. A row with a `fold` gets the model that was fitted without it."""
-        features = self.embedding(x.flatten(1).to(self.weight))
         if fold is None:
-            return nn.functional.linear(features, self.weight.mean(0), self.bias.mean(0)).sigmoid()
+            return self.logits(x).sigmoid()
+        features = self.embedding(x.flatten(1).to(self.weight))
         by_fold = nn.functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
         return of_own_fold(by_fold.unflatten(1, self.bias.shape), fold).sigmoid()
+
+    def logits(self, x: Tensor) -> Tensor:
+        """Those of new rows."""
+        features = self.embedding(x.flatten(1).to(self.weight))
+        return nn.functional.linear(features, self.weight.mean(0), self.bias.mean(0))

@@ -1,6 +1,7 @@
 """The schema's encoding as ONNX nodes: from one input per raw column to the network's inputs and group ids."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from lightning_fair.schema import (
 from lightning_fair.schema.features import LARGEST_INPUT
 from lightning_fair.schema.grouping import banded
 from lightning_fair.schema.numbers import missing_numbers
-from lightning_fair.schema.values import MISSING
+from lightning_fair.schema.values import MAYBE_MISSING, MISSING
 
 #: Each input's description for the metadata, by the normal form of its name.
 Inputs = dict[str, dict[str, Any]]
@@ -116,28 +117,33 @@ def _value_index(graph: Graph, strings: str, values: Sequence[str], missing: Seq
     return graph.first_match(strings, [any_of(sorted(MISSING), missing), *map(category_pattern, values)])
 
 
-def encode_groups(graph: Graph, grouping: Grouping, inputs: Inputs) -> str:
-    """Group ids. A missing or unknown group gets the number of groups, where the shared threshold is."""
-    belongs = None
+def encode_groups(graph: Graph, grouping: Grouping, inputs: Inputs) -> tuple[str, str]:
+    """Group ids, and which rows are in an unknown group. Past the last id is the shared threshold, for a gap."""
+    belongs, has_gap = [], []
     for name, members in zip(grouping.columns, zip(*grouping.members, strict=True), strict=True):
         source, merged = inputs[normalise(name)], grouping.merged.get(name, {})
         # What the cells of a group may hold: its own name, unless that was merged away, and what was merged into it.
         names = {value_key(value): (value, value) for value in members}
         names |= {value_key(old): (old, new) for old, new in merged.items()}
         values, renamed = zip(*names.values(), strict=True)
-        if name in grouping.cuts:
-            found = _band_index(graph, _numbers(graph, source, grouping.missing), name, grouping.cuts[name], [*names])
-        elif source["type"] == "float64":
-            numbers = pd.to_numeric([*names], errors="coerce").astype(np.float64)
-            found = graph.first_true(graph.add("Equal", _numbers(graph, source, grouping.missing), numbers))
+        if name in grouping.cuts or source["type"] == "float64":
+            numbers = _numbers(graph, source, grouping.missing)
+            has_gap.append(graph.add("Squeeze", graph.add("IsNaN", numbers), [1]))
+            if name in grouping.cuts:
+                found = _band_index(graph, numbers, name, grouping.cuts[name], [*names])
+            else:
+                known = pd.to_numeric([*names], errors="coerce").astype(np.float64)
+                found = graph.first_true(graph.add("Equal", numbers, known))
         else:
-            found = graph.add("Sub", _value_index(graph, source["name"], values, grouping.missing), 1)
+            gaps = [*grouping.missing, *sorted(MAYBE_MISSING - names.keys())]
+            found = graph.add("Sub", _value_index(graph, source["name"], values, gaps), 1)
+            has_gap.append(graph.add("Less", found, 0))
         # The last row, of no group, is for an unknown value and, as index -1, for a gap.
         table = [[value_key(new) == value_key(member) for member in members] for new in renamed]
-        matches = graph.add("Gather", np.array([*table, [False] * len(members)]), found)
-        belongs = matches if belongs is None else graph.add("And", belongs, matches)
-    assert belongs is not None
-    return graph.first_true(belongs)
+        belongs.append(graph.add("Gather", np.array([*table, [False] * len(members)]), found))
+    ids = graph.first_true(reduce(partial(graph.add, "And"), belongs))
+    is_complete = graph.add("Not", reduce(partial(graph.add, "Or"), has_gap))
+    return ids, graph.add("And", is_complete, graph.add("Equal", ids, len(grouping.names)))
 
 
 def _band_index(graph: Graph, numbers: str, name: str, cuts: Sequence[float], keys: Sequence[str]) -> str:

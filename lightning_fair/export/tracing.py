@@ -1,13 +1,12 @@
-"""The network and the decision rule as ONNX, traced from the model's own code and checked against it."""
+"""The network and the decision rule as ONNX, traced from the model's own code."""
 
 import copy
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import numpy as np
 import onnxruntime
 import torch
 from onnx import ModelProto
@@ -21,9 +20,7 @@ from lightning_fair.export.graph import OPSET
 from lightning_fair.model import Model
 from lightning_fair.schema.features import LARGEST_INPUT
 
-#: Far above what another order of sums changes in a score, and far below what a wrong graph does.
-_TOLERANCE = 1e-4
-_RUNTIME_ERRORS = (
+RUNTIME_ERRORS = (
     runtime_errors.Fail,
     runtime_errors.InvalidArgument,
     runtime_errors.InvalidGraph,
@@ -41,7 +38,7 @@ class _DetachCopies(TorchFunctionMode):
 
 
 class _Decision(nn.Module):
-    """Gives the score, the class id and every class's score. Rows that `predict` refuses get NaN and -1."""
+    """Gives the class id, then each figure as `[B, 1]` or `[B, C]`. Rows that `predict` refuses get -1 and NaN."""
 
     def __init__(self, model: Model, dtype: torch.dtype) -> None:
         super().__init__()
@@ -53,41 +50,48 @@ class _Decision(nn.Module):
 
     def forward(self, x: Tensor, group: Tensor | None = None) -> tuple[Tensor, ...]:
         decisions = self.model.forward(x.to(self.dtype), group)
-        logits = decisions.logits
-        by_class = logits if logits.ndim == 2 else logits[:, None]
+        by_class = decisions.logits if decisions.logits.ndim == 2 else decisions.logits[:, None]
         sound = (x.abs() <= LARGEST_INPUT).all(1) & by_class.isfinite().all(1)
-        scores = decisions.score.reshape(by_class.shape).where(sound[:, None], torch.nan)
-        score = scores.amax(1).where(sound, torch.nan)
-        return score, decisions.prediction.where(sound, -1), scores
+        figures = (getattr(decisions, name).reshape(by_class.shape) for name in figures_of(self.model))
+        return decisions.prediction.where(sound, -1), *(one.where(sound[:, None], torch.nan) for one in figures)
 
 
-def trace_decision(model: Model) -> ModelProto:
-    """A graph from `x`, and `group` if the model needs it, to `score`, `class_id` and `class_scores`."""
+def figures_of(model: Model) -> list[str]:
+    return ["score", "probability"] if model.calibration else ["score"]
+
+
+def trace_decision(model: Model) -> tuple[ModelProto, Model]:
+    """A graph from `x`, and `group` if needed, to `class_id` and the figures. Then the model in its precision."""
     try:
         if model.as_input(torch.zeros(1)).dtype == torch.float64:
-            try:
-                return _trace(model, torch.float64)
-            except runtime_errors.NotImplemented:
-                # onnxruntime has some operators, Softplus among them, only in float32.
-                pass
+            # onnxruntime has some operators, Softplus among them, only in float32.
+            with suppress(runtime_errors.NotImplemented):
+                traced, as_traced = _trace(model, torch.float64)
+                onnxruntime.InferenceSession(traced.SerializeToString(), providers=["CPUExecutionProvider"])
+                return traced, as_traced
         return _trace(model, torch.float32)
-    except (torch.onnx.OnnxExporterError, *_RUNTIME_ERRORS) as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
-        raise InputError(
-            "This network cannot be written as ONNX. Its forward must use standard operators, and not branch on "
-            f"its input's values or row count. The exporter says: {cause}"
-        ) from error
+    except (torch.onnx.OnnxExporterError, *RUNTIME_ERRORS) as error:
+        raise untraceable(error) from error
 
 
-def _trace(model: Model, dtype: torch.dtype) -> ModelProto:
+def untraceable(error: Exception) -> InputError:
+    cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+    return InputError(
+        "This network cannot be written as ONNX. Its forward must use standard operators, and not branch on "
+        f"its input's values or row count. The exporter says: {cause}"
+    )
+
+
+def _trace(model: Model, dtype: torch.dtype) -> tuple[ModelProto, Model]:
     decision = _Decision(model, dtype)
-    example = _probe(model, rows=5)
+    example = {"x": torch.zeros(5, model.require_schema().width, dtype=torch.float32)}
+    example |= {"group": torch.zeros(5, dtype=torch.long)} if model.rule.needs_groups else {}
     with _quiet_exporter():
         program = torch.onnx.export(
             decision,
             tuple(example.values()),
             input_names=list(example),
-            output_names=["score", "class_id", "class_scores"],
+            output_names=["class_id", *figures_of(model)],
             dynamic_shapes=[{0: torch.export.Dim("rows", max=2**40)}] * len(example),
             opset_version=OPSET,
             dynamo=True,
@@ -97,8 +101,7 @@ def _trace(model: Model, dtype: torch.dtype) -> ModelProto:
     assert program is not None
     traced = program.model_proto
     _strip_notes(traced)
-    _require_same_scores(traced, decision)
-    return traced
+    return traced, decision.model
 
 
 def _squeeze(values: Any, dim: int | None = None) -> Any:
@@ -109,27 +112,6 @@ def _squeeze(values: Any, dim: int | None = None) -> Any:
     rank = len(values.shape)
     axes = [axis for axis in range(rank) if values.shape[axis] == 1 and dim in (None, axis, axis - rank)]
     return opset20.Squeeze(values, axes) if axes else opset20.Identity(values)  # type: ignore[arg-type]
-
-
-def _probe(model: Model, rows: int) -> dict[str, Tensor]:
-    assert model.inputs is not None
-    x = torch.randn(rows, model.inputs, generator=torch.Generator().manual_seed(rows), dtype=torch.float32)
-    return {"x": x} | ({"group": torch.arange(rows) % len(model.rule.group_offsets)} if model.rule.needs_groups else {})
-
-
-def _require_same_scores(traced: ModelProto, decision: _Decision) -> None:
-    """A trace silently fixes whatever Python computed on the way, such as a row count or a random number."""
-    session = onnxruntime.InferenceSession(traced.SerializeToString(), providers=["CPUExecutionProvider"])
-    for rows in (1, 64):
-        probe = _probe(decision.model, rows)
-        with torch.no_grad():
-            expected = decision(**probe)[-1].numpy()
-        (found,) = session.run(["class_scores"], {name: values.numpy() for name, values in probe.items()})
-        if not np.allclose(found, expected, rtol=0, atol=_TOLERANCE, equal_nan=True):
-            raise InputError(
-                "As ONNX, this network gives other scores, so nothing was written. Its forward must not draw "
-                "random numbers in eval mode, or depend on the row count."
-            )
 
 
 def _strip_notes(message: Any) -> None:

@@ -12,11 +12,13 @@ from lightning_fair.decisions import Calibration, Rule
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
 from lightning_fair.model import checkpoints
+from lightning_fair.model.scoring import Scorer
 from lightning_fair.networks import Architecture
 from lightning_fair.networks.logits import logits_of, one_logit, predicted_class, probabilities
 from lightning_fair.networks.members import member_count, member_logits, of_own_fold
 from lightning_fair.networks.modes import in_eval_mode
 from lightning_fair.schema import Schema
+from lightning_fair.tables import Frame, as_frame
 
 
 class Decisions(NamedTuple):
@@ -53,6 +55,8 @@ class Model:
     rule: Rule = field(default_factory=Rule)
     #: The length of a row, once it is known.
     inputs: int | None = None
+    #: `[classes, inputs]`: the mean of the people who just get each class, whom reasons compare a person with.
+    references: Tensor | None = None
 
     @classmethod
     def load(cls, path: PathLike, network: nn.Module | None = None) -> "Model":
@@ -82,11 +86,52 @@ class Model:
         )
         return replace(model, network=network.eval())
 
-    def predict(self, table: Any, **options: Any) -> pd.DataFrame:
-        """The table's rows with `score`, `probability` and `prediction` added. See `lightning_fair.predict`."""
-        import lightning_fair
+    def predict(
+        self,
+        table: Frame,
+        *,
+        prefix: str = "",
+        reasons: int = 0,
+        favourable: object = None,
+        allow_unlike: bool = False,
+        decimal: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the table's rows, unchanged and in order, with `score`, `prediction` and `probability` added.
 
-        return lightning_fair.predict(self, table, **options)
+        Of two classes, the figures are those of the positive one. Of more, they are those of the predicted one, and
+        each class also gets its own. `unlike_training` names a row's cells of a kind that training hardly had.
+
+        Args:
+            table: A pandas, polars or Arrow frame. A DataFrame keeps its index.
+            prefix: Goes before the names of the new columns, for a table that has one of them already.
+            reasons: Add `reason_1` and so on: the columns that most kept a decision from being favourable.
+            favourable: The class that people want, for `reasons`, if the run was not told.
+            allow_unlike: Go on even if most of a column is unlike the training rows.
+            decimal: "." or ",", if the table has another decimal mark than training had, and does not show it.
+
+        Example:
+            >>> from lightning_fair.schema import Grouping, Label, NumericColumn
+            >>> label = Label("late", ("no", "yes"), favourable="no")
+            >>> schema = Schema((NumericColumn("debt"),), label, Grouping(("sex",), ("F", "M")))
+            >>> network = nn.Linear(1, 1, bias=False)
+            >>> _ = nn.init.ones_(network.weight)
+            >>> Model(network, schema).predict(pd.DataFrame({"debt": [-1, 2]}), reasons=1)["reason_1"].tolist()
+            ['', 'debt = 2']
+        """
+        if (frame := as_frame(table, as_text=True)) is None:
+            raise InputError("Model.predict takes a frame. For a file, call lightning_fair.predict(model, path).")
+        scorer = Scorer(self, prefix, reasons, favourable, allow_unlike, decimal)
+        scored, findings = scorer.score(frame.reset_index(drop=True))
+        scorer.judge(findings)
+        return scored.set_axis(frame.index)
+
+    def require_schema(self) -> Schema:
+        if self.schema is None:
+            raise InputError(
+                "This model has no column schema, as it is untrained or was trained on plain DataLoaders. "
+                "Train it on a TabularDataModule, or give it tensors through Trainer.predict."
+            )
+        return self.schema
 
     def as_input(self, x: Tensor) -> Tensor:
         """Rows on the network's device, and unless they are integers, in its precision."""
@@ -125,12 +170,12 @@ class Model:
             "calibration": self.calibration and asdict(self.calibration),
             "rule": self.rule.to_dict(),
             "inputs": self.inputs,
+            "references": self.references,
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], network: nn.Module) -> "Model":
         schema = stored["schema"] and Schema.from_dict(stored["schema"])
         calibration = stored["calibration"] and Calibration(**stored["calibration"])
-        return cls(
-            network, schema, calibration, Rule.from_dict(stored["rule"], stored["inputs"], schema), stored["inputs"]
-        )
+        rule = Rule.from_dict(stored["rule"], stored["inputs"], schema)
+        return cls(network, schema, calibration, rule, stored["inputs"], stored.get("references"))

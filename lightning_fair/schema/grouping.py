@@ -85,8 +85,8 @@ class Grouping:
         """One sensitive column's values or bands, once merged."""
         return renamed(sensitive_values(frame, column, self.cuts, self.missing), self.merged.get(column, {}))
 
-    def encode(self, frame: pd.DataFrame, allow_unknown: bool = False) -> NDArray[np.int64]:
-        """Group ids, with NO_GROUP where any sensitive value is missing, or if allowed, where it is unknown."""
+    def encode(self, frame: pd.DataFrame) -> NDArray[np.int64]:
+        """Group ids, with NO_GROUP where any sensitive value is missing. An unknown group is an error."""
         ids = {tuple(map(value_key, member)): index for index, member in enumerate(self.members)}
         missing = [MAYBE_MISSING - {keys[index] for keys in ids} for index in range(len(self.columns))]
         parts = [self.values(frame, column) for column in self.columns]
@@ -95,10 +95,10 @@ class Grouping:
             keys = tuple(part.keys[part.codes[row]] if part.codes[row] >= 0 else "" for part in parts)
             if any(not key or key in words for key, words in zip(keys, missing, strict=True)):
                 return NO_GROUP
-            if keys not in ids and not allow_unknown:
+            if keys not in ids:
                 name = JOINER.join(part.spellings[part.codes[row]] for part in parts)
                 raise InputError(f"{name!r} in {listed(self.columns)} is not one of the groups {listed(self.names)}.")
-            return ids.get(keys, NO_GROUP)
+            return ids[keys]
 
         combined, first_rows = combinations(parts)
         return np.array([group_of(row) for row in first_rows.tolist()], dtype=np.int64)[combined]

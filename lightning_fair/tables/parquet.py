@@ -12,12 +12,10 @@ from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
 from lightning_fair.tables.arrow import drop_unnamed_index, index_ranges, require_pyarrow, to_frame
 from lightning_fair.tables.cells import ORIGIN, normalise
-from lightning_fair.tables.folders import SUFFIXES, parquet_files, partition_values
+from lightning_fair.tables.folders import parquet_files, partition_values
 from lightning_fair.tables.sizes import MAX_STREAMED_ROWS, require_size, require_within
 from lightning_fair.tables.tidy import name_columns
 from lightning_fair.tables.unpacking import TableFile
-
-__all__ = ["SUFFIXES", "parquet_files", "read_batches", "read_feather", "read_parquet"]
 
 _BATCH_ROWS, _BATCH_CELLS = 65_536, 4_000_000
 

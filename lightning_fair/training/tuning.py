@@ -15,6 +15,7 @@ from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.decisions import Utility
 from lightning_fair.decisions.fitting import RuleFitter
 from lightning_fair.model import Model
+from lightning_fair.model.references import fit_references
 from lightning_fair.namespace import pl
 from lightning_fair.networks.base_score import BaseScore
 from lightning_fair.networks.logits import one_logit
@@ -92,4 +93,5 @@ class Tuner:
             return model
         calibration, rule, self.nearest_limit = self.fitter.fit(held_out_logits(model, self.fitter.rows))
         self.tuned_for = state
-        return replace(model, calibration=calibration, rule=rule)
+        model = replace(model, calibration=calibration, rule=rule)
+        return replace(model, references=fit_references(model, self.fitter.rows))
