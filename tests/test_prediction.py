@@ -293,18 +293,18 @@ import os, signal
 from lightning_fair import RobustModule
 
 class Doomed(RobustModule):
-    calls = 0
+    rows = 0
 
     def build_network(self, inputs, outputs):
         network = super().build_network(inputs, outputs)
-        network.__class__ = type("Dying", (type(network),), {})
         network.register_forward_hook(self.count)
         return network
 
-    def count(self, *_):
-        self.calls += 1
-        if self.calls == 3:
+    def count(self, network, inputs, outputs):
+        self.rows += len(inputs[0])
+        if self.rows > 250:
             os.kill(os.getpid(), signal.SIGKILL)
+        return outputs[0] + 1
 """
 
 
@@ -322,7 +322,6 @@ def test_a_kill_part_way_keeps_the_earlier_output(checkpoint, folder, tmp_path):
         "--input=rows",
         "--output=out.csv",
         "--overwrite",
-        "--trust=doomed",
     ]
     killed = subprocess.run([sys.executable, "-P", "-m", "lightning_fair", *arguments], cwd=tmp_path)
     assert killed.returncode == -signal.SIGKILL

@@ -1,6 +1,7 @@
 """`lightning-fair predict`: score a table with a trained model."""
 
 import argparse
+import gc
 
 
 def model_parser(verb: str, description: str) -> argparse.ArgumentParser:
@@ -28,8 +29,13 @@ def main(argv: list[str]) -> int:
     add("--sheet", metavar="NAME", help="the sheet of a workbook, if several have the columns")
     options = vars(parser.parse_args(argv))
 
-    # After parsing, so that --help does not wait for torch.
+    # After parsing, so that --help does not wait for torch. What torch makes as it loads is never garbage, and
+    # searching it, then and at exit, would take a fifth of this command's time.
+    gc.disable()
     from lightning_fair.prediction import predict_file
+
+    gc.freeze()
+    gc.enable()
 
     rows = predict_file(options.pop("ckpt_path"), options.pop("input"), **options)
     print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options['output']}")

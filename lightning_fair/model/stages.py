@@ -93,18 +93,16 @@ class LookUps(Stages):
             if isinstance(column, CategoricalColumn):
                 places = cells + 1
             else:
-                # NaN sorts last, so a gap finds the place after the last stretch.
-                places = np.append(knots, np.float32("inf")).searchsorted(cells)
-                np.subtract(
-                    cells, knots.take(places - 1, mode="clip"), out=weights[1, index], where=places <= len(knots)
-                )
+                # NaN sorts after the last knot, which is infinite, so a gap finds a place of its own.
+                places = knots.searchsorted(cells)
+                weights[1, index] = np.where(places < len(knots), cells - knots.take(places - 1, mode="clip"), 0)
             lines[0, index] = 2 * (places + self._starts[index])
         lines[1], weights[0] = lines[0] + 1, 1
         return torch.from_numpy(lines).permute(1, 2, 0), torch.from_numpy(weights).permute(1, 2, 0)
 
     def _lines(self, index: int) -> Tensor:
         """`[places, 2, width]`."""
-        column, knots = self.schema.features[index], self._knots[index]
+        column, knots = self.schema.features[index], self._knots[index][:-1]
         if isinstance(column, CategoricalColumn):
             return functional.pad(self._terms_at(index, np.arange(-1, column.width))[:, None], (0, 0, 0, 1))
         far = _FAR * max(1.0, *np.abs(knots).tolist())
@@ -139,7 +137,7 @@ class _OnPart(nn.Module):
 
 def _knots(embeddings: list[PiecewiseLinear], position: int) -> NDArray[np.float32]:
     ends = [edges[one.sources == position].numpy() for one in embeddings for edges in (one.lows, one.highs)]
-    return np.unique(np.concatenate([np.zeros(1, np.float32), *ends]))
+    return np.unique(np.concatenate([np.array([0, np.inf], np.float32), *ends]))
 
 
 def _split(network: Any) -> tuple[Layers, Any, list[PiecewiseLinear]] | None:
