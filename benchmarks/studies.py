@@ -15,7 +15,7 @@ from benchmarks.support.tables import Table, at_least, at_most, targets
 from benchmarks.support.timing import timed
 from lightning_fair.study.plan import Trial, plan_study
 from lightning_fair.study.store import Store
-from lightning_fair.study.tasks import Task, perform
+from lightning_fair.study.tasks import Route, Task, perform
 
 SAMPLED_FITS = 30
 
@@ -24,7 +24,7 @@ def separate_seconds(trials: list[Trial], folder: Path, sample: int) -> float:
     """The time of all runs as ordinary fits here, each judged as a study judges it, from an even sample of them."""
     stride = max(1, len(trials) // sample)
     chosen = trials[random.Random(0).randrange(stride) :: stride]
-    jobs = [Task([trial], stacked=False) for trial in chosen]
+    jobs = [Task([trial], Route.ALONE) for trial in chosen]
     perform(jobs[0], Store(folder / "warm-up"), os.getpid())
     return (
         timed(lambda: [perform(job, Store(folder / "apart"), os.getpid()) for job in jobs])[1] * len(trials) / len(jobs)

@@ -1,4 +1,5 @@
 from .adversaries.regions import Region as Region
+from .config import tune as tune
 from .errors import InputError as InputError
 from .export import export_onnx as export_onnx
 from .model import Model as Model

@@ -14,6 +14,11 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
+def printable(text: object) -> str:
+    """With control characters spelt out, so that a name in a table cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in str(text))
+
+
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise InputError(f"Unknown {name} {value!r}. Choose from {listed(choices)}.")

@@ -16,8 +16,8 @@ from lightning_fair.constraints import GapConstraint, GapGoal, Steering
 from lightning_fair.decisions import Utility
 from lightning_fair.errors import InputError, require_between
 from lightning_fair.model import Model, checkpoints
-from lightning_fair.namespace import cli, pl
-from lightning_fair.networks import Architecture, GivenScore
+from lightning_fair.namespace import cli, pl, warn_if_mixed
+from lightning_fair.networks import Architecture, EmbeddedMLP, GivenScore
 from lightning_fair.networks.logits import cross_entropy, one_logit
 from lightning_fair.schema import Schema
 from lightning_fair.training import defaults, optimizers, storage, weight_callbacks
@@ -81,11 +81,11 @@ class RobustModule(pl.LightningModule):
 
     def __init__(
         self,
-        network: Architecture | nn.Module | None = None,
+        network: EmbeddedMLP | Architecture | nn.Module | None = None,
         adversary: Adversary | None = TRS(),
         radius: float = 0.1,
         region: Region | None = None,
-        constraint: GapGoal | list[GapGoal] | None = None,
+        constraint: GapConstraint | GapGoal | list[GapConstraint | GapGoal] | None = None,
         lr: float | None = None,
         weight_decay: float | None = None,
         optimizer: cli.OptimizerCallable | None = None,
@@ -103,6 +103,7 @@ class RobustModule(pl.LightningModule):
         attack_every: int | None = None,
     ) -> None:
         super().__init__()
+        warn_if_mixed()
         self.radius, self.attack_radius = radius, radius if attack_radius is None else attack_radius
         self.lr, self.weight_decay, self.optimizer, self.lr_scheduler = lr, weight_decay, optimizer, lr_scheduler
         self.adversary, self.region, self.average_weights = adversary, region, average_weights
@@ -230,7 +231,9 @@ class RobustModule(pl.LightningModule):
         """Learn the data's columns and sizes, and build the network unless the present one fits."""
         own = self._modules.get("network")
         self.network = self.problem.meet(data, self._trainer, own, self.build_network, self._overrides("build_network"))
-        self.tuner.utility.require_fits(self.problem.scope.label)
+        # With neither, a checkpoint is being opened, whose data may yet name the favourable class.
+        if data is not None or self._trainer is not None:
+            self.tuner.utility.require_fits(self.problem.scope.label)
 
     def configure_optimizers(self) -> Any:
         trainer, settings = self._trainer, self.problem.optimizer_defaults(tabular_data(self._trainer))

@@ -23,7 +23,8 @@ if "LIGHTNING_FAIR_DATA" in os.environ:
 
 
 @pytest.fixture(scope="session", autouse=True)
-def wandb_keeps_out_of_the_home_folder(tmp_path_factory):
+def nothing_is_kept_in_the_home_folder(tmp_path_factory):
+    os.environ["LIGHTNING_FAIR_STATE"] = str(tmp_path_factory.mktemp("state"))
     for name in ("CACHE", "CONFIG", "DATA", "ARTIFACT"):
         os.environ[f"WANDB_{name}_DIR"] = str(tmp_path_factory.mktemp(f"wandb_{name}"))
 

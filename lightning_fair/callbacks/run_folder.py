@@ -1,6 +1,8 @@
 """What a run leaves in its folder: `config.yaml`, `metrics.csv` and `checkpoints/last.ckpt`."""
 
 import csv
+import io
+import warnings
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -8,15 +10,17 @@ from typing import Any
 
 import yaml
 
-from lightning_fair.files import PathLike, atomic_path, write_text
+from lightning_fair import files
 from lightning_fair.namespace import pl
+
+SPARE_METRICS = "metrics_latest.csv"
 
 
 class RunLogger(pl.loggers.CSVLogger):
     """A CSVLogger whose folder no other run can share, and whose file a kill cannot leave half written."""
 
-    def __init__(self, save_dir: PathLike, settings: Mapping[str, Any] | None = None) -> None:
-        super().__init__(Path(save_dir).expanduser())
+    def __init__(self, save_dir: files.PathLike, settings: Mapping[str, Any] | None = None) -> None:
+        super().__init__(files.join(save_dir))
         self._settings = settings
         self._rows: list[dict[str, Any]] = []
         self._unsaved = False
@@ -27,12 +31,14 @@ class RunLogger(pl.loggers.CSVLogger):
             self._version = self._claim_version()
             if self._settings is not None:
                 text = yaml.safe_dump(self._settings, sort_keys=False, allow_unicode=True)
-                write_text(Path(self.log_dir, "config.yaml"), text)
+                files.write_text(files.join(self.log_dir, "config.yaml"), text)
         # Other ranks learn the folder from `Trainer.log_dir`.
         return self._version or 0
 
     def _claim_version(self) -> int:
         """Runs of a sweep start side by side, and only making the folder tells who got a number first."""
+        if files.is_remote(self.root_dir):
+            return self._get_next_version()
         Path(self.root_dir).mkdir(parents=True, exist_ok=True)
         for version in count(self._get_next_version()):
             try:
@@ -71,21 +77,25 @@ class RunLogger(pl.loggers.CSVLogger):
             return
         names = {name for row in self._rows for name in row}
         columns = sorted(names, key=lambda name: (name not in ("epoch", "step"), name))
-        with (
-            atomic_path(Path(self.log_dir, "metrics.csv")) as scratch,
-            scratch.open("w", newline="", encoding="utf-8") as file,
-        ):
-            writer = csv.DictWriter(file, columns)
-            writer.writeheader()
-            writer.writerows(self._rows)
-        self._unsaved = False
+        text = io.StringIO()
+        writer = csv.DictWriter(text, columns)
+        writer.writeheader()
+        writer.writerows(self._rows)
+        try:
+            files.write_text(files.join(self.log_dir, "metrics.csv"), text.getvalue())
+        except PermissionError:
+            # On Windows, a file that is open in a viewer cannot be replaced. The next save tries again.
+            files.write_text(files.join(self.log_dir, SPARE_METRICS), text.getvalue())
+            warnings.warn(
+                f"metrics.csv is open in another program, so new figures are in {SPARE_METRICS}.", stacklevel=1
+            )
+        else:
+            self._unsaved = False
 
     def remove_if_unused(self) -> None:
         """Take back the folder of a run that stopped before it had any result."""
-        folder = Path(self.log_dir) if self._version is not None else None
-        if folder and folder.is_dir() and {path.name for path in folder.iterdir()} <= {"config.yaml"}:
-            (folder / "config.yaml").unlink(missing_ok=True)
-            folder.rmdir()
+        if self._version is not None and files.names_in(self.log_dir) == ["config.yaml"]:
+            self._fs.rm(self.log_dir, recursive=True)
 
     def finalize(self, status: str) -> None:
         self.save()
@@ -94,10 +104,29 @@ class RunLogger(pl.loggers.CSVLogger):
 class LastCheckpoint(pl.callbacks.Checkpoint):
     """Save `checkpoints/last.ckpt` after every epoch. It resumes the run, and holds the model that the run keeps."""
 
+    # Loggers read these of a checkpoint callback, to upload its file under `log_model`.
+    best_model_path, best_model_score, save_top_k = "", None, 1
+
+    def __init__(self) -> None:
+        self.every_epoch, self._has_ended = True, False
+
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            trainer.save_checkpoint(Path(trainer.log_dir or "", "checkpoints", "last.ckpt"), weights_only=False)
+        if trainer.fast_dev_run or not (self.every_epoch or self._has_ended):  # type: ignore[attr-defined]
+            return
+        self.best_model_path = files.join(trainer.log_dir or "", "checkpoints", "last.ckpt")
+        trainer.save_checkpoint(self.best_model_path, weights_only=False)
+        for logger in trainer.loggers if trainer.is_global_zero else ():
+            logger.after_save_checkpoint(self)  # type: ignore[arg-type]
 
     def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         # A fit may train no epoch, and other callbacks may have changed the weights as it ended.
+        self._has_ended = True
         self.on_train_epoch_end(trainer, pl_module)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"has_ended": self._has_ended}
+
+    @classmethod
+    def was_cut_short(cls, checkpoint: Mapping[str, Any]) -> bool:
+        """Whether the run had yet to write its report, which comes before the last save."""
+        return not checkpoint.get("callbacks", {}).get(cls.__qualname__, {"has_ended": True})["has_ended"]

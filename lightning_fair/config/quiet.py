@@ -2,6 +2,10 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from lightning_fair.namespace import PACKAGES
 
 # Whole batches are indexed in memory, figures are logged once an epoch, and the model is not compiled.
 IRRELEVANT = (
@@ -14,8 +18,13 @@ IRRELEVANT = (
 )
 
 
-def quieten_lightning() -> None:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for text in IRRELEVANT:
-        warnings.filterwarnings("ignore", f".*{text}")
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """The caller gets its log levels and warning filters back."""
+    with warnings.catch_warnings(), ExitStack() as restore:
+        for logger in map(logging.getLogger, PACKAGES):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        for text in IRRELEVANT:
+            warnings.filterwarnings("ignore", f".*{text}")
+        yield

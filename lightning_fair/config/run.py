@@ -1,193 +1,203 @@
-"""LightningCLI, with this package's defaults."""
+"""The one place where a run is built, for the command line, `tune` and studies alike."""
 
-import json
-import re
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
 
-from jsonargparse import Namespace
+import torch
 
+from lightning_fair import specs
+from lightning_fair.audit import exit_code
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
 from lightning_fair.callbacks.run_folder import LastCheckpoint, RunLogger
 from lightning_fair.callbacks.threads import OneThreadIfSmall
-from lightning_fair.config.messages import short_message
-from lightning_fair.config.stored import checkpoint_named_in, stored_config
+from lightning_fair.config import tuning
+from lightning_fair.config.parsing import Settings, parse, parse_config, parser_for, settled
+from lightning_fair.config.quiet import quiet_lightning
 from lightning_fair.errors import InputError, listed
+from lightning_fair.files import PathLike
+from lightning_fair.model import checkpoints
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import cli, pl
+from lightning_fair.specs.imports import only_trusted, remember
+from lightning_fair.training import storage
 
-DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
-TRAINER_DEFAULTS = {
-    "max_epochs": 20,
-    # Lightning would otherwise start a process on every GPU that it finds.
-    "devices": 1,
-    "num_sanity_val_steps": 0,
-    "enable_model_summary": False,
-}
-_NOTHING = nullcontext()
+#: With these, a fit goes straight to its end, where the rule is fitted.
+NO_TRAINING = {"limit_train_batches": 0, "max_epochs": -1}
 
 
-class _Parser(cli.LightningArgumentParser):
-    def error(self, message: str, ex: Exception | None = None) -> Any:
-        """Raise, so that the command line shows the cause alone and not pages of usage."""
-        raise InputError(message) from ex
+class Run:
+    """The `model`, `datamodule` and `trainer` of a run, ready to `execute`.
 
+    Args:
+        source: Command-line arguments, or the settings that `parse_config` made of some.
+        verb: fit, validate, test or tune.
+        reports: Whether to audit the model.
+        made: A ready `model` or `data`, in place of the one that the settings describe.
+    """
 
-class _NoProfiler(pl.profilers.PassThroughProfiler):
-    """Lightning enters some thirty profiled blocks a step, and its idle profiler makes a generator for each."""
-
-    def profile(self, action_name: str) -> Any:
-        return _NOTHING
-
-
-class _Settings(cli.LightningCLI):
-    """The parser and the parse. Subcommands are not used, since each would build a parser of its own."""
-
-    def __init__(self, args: Sequence[str], verb: str = "fit") -> None:
-        self.verb = verb
-        self._args = list(args)
-        super().__init__(
-            RobustModule,
-            pl.LightningDataModule,
-            subclass_mode_model=True,
-            subclass_mode_data=True,
-            seed_everything_default=0,
-            trainer_defaults=TRAINER_DEFAULTS,
-            save_config_callback=None,
-            parser_class=_Parser,
-            parser_kwargs={
-                "prog": f"lightning-fair {verb}",
-                "description": getattr(pl.Trainer, verb).__doc__.split("\n")[0],
-            },
-            run=False,
-            # Lightning would make the optimizer at once, before the data has sized the network.
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
-
-    def add_arguments_to_parser(self, parser: cli.LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--ckpt_path", type=str | None, help="A checkpoint. Its run's settings become the defaults."
-        )
-        parser.add_class_arguments(FairnessReport, "report")
-        parser.add_optimizer_args()
-        parser.add_lr_scheduler_args()
-
-    def parse_arguments(self, parser: cli.LightningArgumentParser, args: Any) -> None:
-        self.config = _parse(parser, self._args, self.verb)
-
-    def _set_seed(self) -> None:
-        """A parse alone must not reseed the process."""
-
-    def instantiate_classes(self) -> None:
-        """A parse alone builds nothing."""
-
-
-class Run(_Settings):
-    """The `model`, `datamodule` and `trainer` that some command-line arguments describe, ready to `execute`."""
-
-    def _set_seed(self) -> None:
-        cli.LightningCLI._set_seed(self)
-
-    def instantiate_classes(self) -> None:
-        if self.verb != "fit" and not self.config.ckpt_path:
-            raise InputError(f"{self.verb} needs a trained model: pass --ckpt_path RUN/checkpoints/last.ckpt.")
-        self.settings = _settled(self.parser, self.config)
-        self.config_init = self.parser.instantiate(self.config)
-        self.model, self.datamodule = self.config_init.model, self.config_init.data
-        self.model.run_config = self.settings
-        # What Lightning sends to the loggers as the run's hyperparameters.
-        self.model._hparams_initial = self.settings
-        for name in ("optimizer", "lr_scheduler"):
-            if spec := self.config_init.get(name):
+    def __init__(self, source: Sequence[str] | Settings, verb: str = "fit", reports: bool = True, **made: Any) -> None:
+        parser, self.verb, self._reports = parser_for(verb), verb, reports
+        if isinstance(source, Mapping):
+            wanted = {name: value for name, value in source.items() if name not in made}
+            config = parser.parse_object(wanted, defaults=False, _skip_validation=True)
+        else:
+            config = parse(source, verb)
+        if verb != "fit" and not config.ckpt_path:
+            raise InputError(f"{verb} needs a trained model: pass --ckpt_path RUN/checkpoints/last.ckpt.")
+        if (seed := config.seed_everything) is not False:
+            config.seed_everything = pl.seed_everything(None if seed is True else seed, workers=True, verbose=False)
+        self.settings: Settings = dict(source) if isinstance(source, Mapping) else settled(config, verb)
+        self._parts = parser.instantiate(config)
+        if verb == "fit" and not config.ckpt_path:
+            remember(self.settings)
+        self.model: RobustModule = made.get("model") or self._parts.model
+        self.datamodule: Any = made.get("data") or self._parts.data
+        # The second is what Lightning sends to the loggers as the run's hyperparameters.
+        self.model.run_config = self.model._hparams_initial = self.settings
+        for name in storage.FACTORIES:
+            if spec := self._parts.get(name):
                 if getattr(self.model, name) is not None:
                     raise InputError(f"--{name} and --model.{name} are both set. Set one of them to null.")
                 setattr(self.model, name, partial(cli.instantiate_class, init=spec))
-        self.trainer = self._make_trainer(dict(self.config_init.trainer.items()))
 
-    def _make_trainer(self, options: dict[str, Any]) -> pl.Trainer:
-        callbacks, loggers = (_as_list(options.pop(name)) for name in ("callbacks", "logger"))
+    @cached_property
+    def _logger(self) -> RunLogger:
+        return RunLogger(self._parts.trainer.default_root_dir or "", self.settings)
+
+    @cached_property
+    def trainer(self) -> pl.Trainer:
+        options = dict(self._parts.trainer.items())
+        if self.verb == "tune":
+            options = {name: options[name] for name in tuning.TRAINER} | NO_TRAINING | {"enable_model_summary": False}
+        callbacks, loggers = (_as_list(options.pop(name, None)) for name in ("callbacks", "logger"))
         defaults = {
-            pl.callbacks.ProgressBar: RunProgress(),
+            pl.callbacks.ProgressBar: None if options["enable_progress_bar"] is False else RunProgress(),
             OneThreadIfSmall: OneThreadIfSmall(),
             EpochTimer: EpochTimer(),
-            FairnessReport: self.config_init.report,
+            FairnessReport: self._parts.report,
+            LastCheckpoint: None if options.get("enable_checkpointing") is False else LastCheckpoint(),
         }
-        if options["enable_progress_bar"] is False:
-            del defaults[pl.callbacks.ProgressBar]
-        callbacks += [one for kind, one in defaults.items() if not any(isinstance(own, kind) for own in callbacks)]
+        callbacks += [one for kind, one in defaults.items() if one and not any(isinstance(c, kind) for c in callbacks)]
+        callbacks = [one for one in callbacks if self._reports or not isinstance(one, FairnessReport)]
         # The bar comes first, so that it has closed when the summary is printed.
         callbacks.sort(key=lambda callback: not isinstance(callback, pl.callbacks.ProgressBar))
-        if options["enable_checkpointing"] is not False:
-            callbacks.append(LastCheckpoint())
-        options["profiler"] = options["profiler"] or _NoProfiler()
         # Ours is first, because the first logger names the run's folder.
-        self._logger = RunLogger(options["default_root_dir"] or "", self.settings)
         loggers = [self._logger, *(one for one in loggers if isinstance(one, pl.loggers.Logger))]
-        try:
-            return pl.Trainer(callbacks=callbacks, logger=loggers, **options)
-        except ValueError as error:
-            raise InputError(str(error)) from error
+        return make_trainer(callbacks=callbacks, logger=loggers, **options)
 
-    def execute(self) -> Any:
-        options = {} if self.verb == "fit" else {"verbose": False}
-        stage = getattr(self.trainer, self.verb)
+    def callbacks(self, kind: type) -> list[Any]:
+        return [one for one in self.trainer.callbacks if isinstance(one, kind)]  # type: ignore[attr-defined]
+
+    def execute(self) -> int:
+        """Returns the exit code, which is that of an audit for validate and test. A sweep needs 0 from every fit."""
+        path, trainer = self.settings["ckpt_path"], self.trainer
+        if path:
+            checkpoint = checkpoints.read_checkpoint(path)
+            if self.verb == "fit":
+                _require_work_left(checkpoint, trainer)
+            # Before the Trainer sets the data up, so that no columns are fitted but the stored ones.
+            self.model.on_load_checkpoint(checkpoint)
+        is_judged = self.verb in ("validate", "test")
+        stage = partial(getattr(trainer, self.verb), verbose=False) if is_judged else trainer.fit
         try:
-            result = stage(self.model, datamodule=self.datamodule, ckpt_path=self.config.ckpt_path, **options)
-            if self.verb == "fit" and self.config.ckpt_path and not self.trainer.callback_metrics:
-                raise InputError(
-                    f"This run has finished its {len(self.model.history)} epochs. Raise --trainer.max_epochs to go "
-                    "on, or use validate for its report."
-                )
-        except Exception as error:
+            with exit_on_sigterm():
+                results = stage(self.model, datamodule=self.datamodule, ckpt_path=path)
+        except BaseException as error:
             self._logger.remove_if_unused()
-            # Lightning gives this mistake no type of its own.
-            if unlogged := re.match("Early stopping conditioned on metric `(.*?)` which", str(error)):
-                nearest = get_close_matches(unlogged[1], self.trainer.callback_metrics, cutoff=0)
-                raise InputError(
-                    f"EarlyStopping monitors {unlogged[1]!r}, which is not logged. The nearest are {listed(nearest)}."
-                ) from error
+            if isinstance(error, RuntimeError):
+                self._require_logged_monitors()
             raise
-        return result
+        if not is_judged or not results:
+            return 0
+        if record := self.callbacks(FairnessReport)[0].record:
+            return exit_code(record)
+        # A spawned process keeps its report, and hands back only the figures.
+        objective = results[0].get("val/objective", results[0].get("test/objective", 0))
+        return int(trainer.is_global_zero and bool(self.model.limits) and objective < 0)
+
+    def _require_logged_monitors(self) -> None:
+        logged = self.trainer.callback_metrics
+        for stopping in self.trainer.early_stopping_callbacks:
+            if logged and stopping.strict and stopping.monitor not in logged:
+                nearest = listed(get_close_matches(stopping.monitor, logged, cutoff=0))
+                raise InputError(
+                    f"EarlyStopping monitors {stopping.monitor!r}, which is not logged. The nearest are {nearest}."
+                )
 
 
-def parse_config(args: Sequence[str]) -> dict[str, Any]:
-    """Check the arguments of a `fit`, and return all its settings as plain data, without building anything."""
-    parser = _shared_parser()
-    return _settled(parser, _parse(parser, args, "fit"))
-
-
-@cache
-def _shared_parser() -> cli.LightningArgumentParser:
-    return _Settings([]).parser
-
-
-def _parse(parser: cli.LightningArgumentParser, args: Sequence[str], verb: str) -> Any:
-    # A W&B sweep writes null as Python does.
-    args = [re.sub(r"(^|=)None$", r"\1null", arg) for arg in args]
-    # Not as the parser's defaults: it would fill in these classes' arguments, and hand them on to any other class.
-    start = Namespace(**{section: Namespace(class_path=path) for section, path in DEFAULT_CLASSES.items()})
+def make_trainer(accelerator: Any = "auto", **options: Any) -> pl.Trainer:
+    # MPS lacks float64 and eigh, and is slower than the CPU for models of this size.
+    if accelerator == "auto" and torch.backends.mps.is_available():
+        accelerator = "cpu"
     try:
-        if checkpoint := checkpoint_named_in(args):
-            stored = {"data": start.data} | stored_config(checkpoint, verb, args)
-            # Only the whole is checked, since the arguments may supply what a checkpoint does not hold.
-            start = parser.parse_object(stored, defaults=False, _skip_validation=True)
-        return parser.parse_args(args, namespace=start)
-    except InputError as error:
-        raise InputError(short_message(str(error))) from error
+        return pl.Trainer(accelerator=accelerator, **options)
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
-def _settled(parser: cli.LightningArgumentParser, config: Any) -> dict[str, Any]:
-    """Give the data the run's seed unless it has its own, and dump the result."""
-    data = config.data.get("init_args", {})
-    if "seed" in data and data["seed"] is None and not isinstance(config.seed_everything, bool):
-        data["seed"] = config.seed_everything
-    return json.loads(parser.dump(config, format="json", skip_unset=False))
+@contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """Lightning's own exit has the code 0, as if the run had finished."""
+    try:
+        yield
+    except pl.utilities.exceptions.SIGTERMException:
+        raise SystemExit(143) from None
+
+
+def _require_work_left(checkpoint: Mapping[str, Any], trainer: pl.Trainer) -> None:
+    epochs = len(checkpoint[checkpoints.KEY]["run"]["history"])
+    limits = {"epochs": (trainer.max_epochs, epochs), "steps": (trainer.max_steps, checkpoint["global_step"])}
+    for unit, (most, done) in limits.items():
+        if most is not None and 0 <= most <= done and not LastCheckpoint.was_cut_short(checkpoint):
+            raise InputError(
+                f"This run has finished its {done} {unit}. Raise --trainer.max_{unit} to go on, use tune for another "
+                "decision rule, or validate for its report."
+            )
 
 
 def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value] * (value is not None)
+
+
+def tune(
+    ckpt_path: PathLike,
+    data: pl.LightningDataModule | None = None,
+    *,
+    default_root_dir: PathLike | None = None,
+    verbose: bool = True,
+    **settings: Any,
+) -> RobustModule:
+    """Give a trained network another decision rule, in a run folder of its own, as `lightning-fair tune` does.
+
+    Args:
+        ckpt_path: The trained run's checkpoint.
+        data: The run's datamodule again, if the checkpoint cannot name it, as with a DataFrame.
+        default_root_dir: Where `lightning_logs` goes. By default, the working folder.
+        verbose: Print the summary of the report.
+        settings: `constraint`, `threshold`, `costs`, `approval_rate` or `maximise`, as for `RobustModule`, and any
+            argument that the run was given as a ready-made object.
+
+    Returns:
+        The module, whose `model` has the new rule, and whose `trainer.log_dir` is the folder.
+    """
+    stored = checkpoints.read_checkpoint(ckpt_path)[checkpoints.KEY]["config"]
+    old = {name: value for name, value in stored["model"]["init_args"].items() if specs.is_stored(value)}
+    model = stored["model"] | {"init_args": stored["model"]["init_args"] | specs.describe(settings)}
+    tuning.require_no_training({"model": stored["model"] | {"init_args": old}}, {"model": model})
+    if data is None:
+        if not specs.is_stored(stored.get("data", {specs.NOT_STORED: None})):
+            raise InputError(storage.not_stored_message("data"))
+        data = specs.build(stored["data"], pl.LightningDataModule)
+    module = RobustModule.load_from_checkpoint(ckpt_path, **settings)
+    run_settings = parse_config([]) | stored | {"model": model, "ckpt_path": specs.describe(ckpt_path)}
+    run_settings["trainer"] = parse_config([])["trainer"] | {"default_root_dir": specs.describe(default_root_dir)}
+    run_settings["report"] |= {"folder": None, "verbose": verbose}
+    with quiet_lightning(), only_trusted(stored):
+        run = Run(run_settings, "tune", model=module, data=data)
+    with quiet_lightning():
+        run.execute()
+    return module

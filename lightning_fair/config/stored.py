@@ -1,18 +1,18 @@
-"""The config inside a checkpoint, made safe to apply beneath the user's own arguments."""
+"""Stored configs: brought up to date, and for a checkpoint's, made safe to apply beneath the user's arguments."""
 
 import argparse
 import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lightning_fair import specs
+from lightning_fair import files, specs
 from lightning_fair.errors import InputError
 from lightning_fair.model import checkpoints
+from lightning_fair.model.migrations import with_present_paths
 from lightning_fair.module import RobustModule
-from lightning_fair.namespace import pl
+from lightning_fair.namespace import pl, translated
 from lightning_fair.training import storage
 
 #: The base of the class that each key may name. Any other key may name only the parts of a model.
@@ -28,7 +28,7 @@ EXPECTED: dict[str, type | tuple[type, ...]] = {
     **storage.FACTORIES,
 }
 #: Arguments whose own keys are columns, which may well be called `region` or `model`.
-KEYED_BY_COLUMN = ("between", "flips")
+KEYED_BY_COLUMN = ("between", "flips", "merge", "cuts", "monotone")
 
 
 def _scout(args: Sequence[str]) -> argparse.Namespace:
@@ -44,10 +44,10 @@ def _named_in(args: Sequence[str], key: str) -> str | None:
     """The path or the class that the arguments, or the files that they name, give for a top-level key."""
     found = _scout(args)
     named = None
-    for config in filter(Path.is_file, map(Path, found.config)):
+    for config in found.config:
         # The real parse reports a file that is not YAML.
-        with contextlib.suppress(yaml.YAMLError, AttributeError, ValueError):
-            value = yaml.safe_load(config.read_bytes()).get(key, named)
+        with contextlib.suppress(yaml.YAMLError, AttributeError, ValueError, OSError):
+            value = yaml.safe_load(files.read_bytes(config)).get(key, named)
             named = value.get("class_path", named) if isinstance(value, dict) else value
     named = getattr(found, key) or named
     return named if isinstance(named, str) and named != "null" else None
@@ -57,14 +57,34 @@ def checkpoint_named_in(args: Sequence[str]) -> str | None:
     return _named_in(args, "ckpt_path")
 
 
+def _in_this_namespace(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_this_namespace(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_in_this_namespace, value))
+    return translated(value) if isinstance(value, str) else value
+
+
+def upgraded(config: Any) -> Any:
+    """A config of an earlier release, or of Lightning's other namespace, as it is now spelt."""
+    config = _in_this_namespace(with_present_paths(config))
+    match config:
+        # The first release wrote its default rate, which would now contradict an optimizer's own.
+        case {"model": {"init_args": {"lr": 0.01, "num_classes": _} as model}} if "maximise" not in model:
+            if model.get("optimizer") or config.get("optimizer"):
+                model["lr"] = None
+    return config
+
+
 def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
     """The settings of the run that wrote a checkpoint, less those that do not carry over to `verb`."""
-    config = checkpoints.read_checkpoint(path)[checkpoints.KEY]["config"]
+    config = upgraded(checkpoints.read_checkpoint(path)[checkpoints.KEY]["config"])
     config.pop("ckpt_path", None)
     trainer = config.pop("trainer", {})
     # A checkpoint does not get to choose where a run writes.
     config.get("report", {}).pop("folder", None)
-    carried = trainer.keys() - {"default_root_dir"} if verb == "fit" else trainer.keys() & {"precision"}
+    resumes = verb in ("fit", "tune")
+    carried = trainer.keys() - {"default_root_dir"} if resumes else trainer.keys() & {"precision"}
     config["trainer"] = {name: trainer[name] for name in carried}
 
     def is_given(section: str, name: str = "") -> bool:
@@ -83,7 +103,7 @@ def stored_config(path: str, verb: str, args: Sequence[str]) -> dict[str, Any]:
         arguments = config[section].get("init_args", {})
         for name in [name for name, value in arguments.items() if not specs.is_stored(value)]:
             del arguments[name]
-            needed = verb == "fit" or name not in storage.FACTORIES
+            needed = resumes or name not in storage.FACTORIES
             if needed and not is_given(section, name):
                 raise InputError(storage.not_stored_message(f"--{section}.{name}"))
     _require_expected_classes("", config)

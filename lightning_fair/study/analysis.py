@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from lightning_fair.constraints.merit import merit
 from lightning_fair.metrics import counts
 from lightning_fair.metrics.counts import RATES
 from lightning_fair.metrics.limits import Limit
-from lightning_fair.schema import value_key
+from lightning_fair.schema import Label, value_key
 from lightning_fair.study.outcome import RATE_GAPS, Outcome
 from lightning_fair.study.plan import ADVERSARY, BASELINE, RADIUS, Plan, Trial, digest, unperturbed
 
@@ -86,6 +86,19 @@ class Section:
         figures = self.settings[0].outcomes[0]["figures"]
         return next(split for split in ("test", "val", "train") if f"{split}/accuracy" in figures)
 
+    @property
+    def aim(self) -> str:
+        """The accuracy that training raised."""
+        runs = [one.trials[0].settings for one in self.settings]
+        balance = runs[0]["data"].get("init_args", {}).get("balance")
+        if (
+            balance == "cells"
+            and np.isfinite([one.mean("train/cell_balanced_accuracy") for one in self.settings]).all()
+        ):
+            return "cell_balanced_accuracy"
+        is_balanced = balance or all(run["model"]["init_args"].get("maximise") == "balanced_accuracy" for run in runs)
+        return "balanced_accuracy" if is_balanced else "accuracy"
+
     def positions(self, axis: str) -> set[Any]:
         return {one.position(axis) for one in self.settings} - {None}
 
@@ -103,7 +116,7 @@ class Section:
 
 def _baseline_among(settings: Sequence[Setting], setting: Setting) -> Setting | None:
     runs = {digest(unperturbed(trial.settings)) for trial in setting.trials}
-    return next((one for one in settings if one.is_baseline and any(trial.id in runs for trial in one.trials)), None)
+    return next((one for one in settings if one.is_baseline and runs & {digest(t.settings) for t in one.trials}), None)
 
 
 def sections_of(plan: Plan, outcomes: Mapping[str, Outcome]) -> Iterator[Section]:
@@ -135,6 +148,8 @@ class Recommendation(NamedTuple):
     limits: Mapping[str, float]
     #: How many of the setting's seeds collapse or miss a limit on validation rows.
     failing_seeds: int
+    #: The names of the limits that are ratios.
+    ratios: set[str]
 
 
 def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommendation | None:
@@ -142,27 +157,39 @@ def recommend(section: Section, limits: Mapping[str, float] | None) -> Recommend
     candidates = [one for one in section.settings if all("validation" in outcome for outcome in one.outcomes)]
     if not candidates:
         return None
+    kinds = candidates[0].outcomes[0]["validation"].get("kinds", {})
+    ratios = {name for name, kind in kinds.items() if kind == "ratio"}
     if limits is None:
         first, *others = (one.outcomes[0]["validation"]["limits"] for one in candidates)
         shared = [name for name in first if all(name in other for other in others)]
-        limits = {name: min(own[name] for own in (first, *others)) for name in shared}
+        limits = {name: (max if name in ratios else min)(own[name] for own in (first, *others)) for name in shared}
     # A setting that failed on some seeds would be judged on its lucky ones.
     seeds = max(len(one.outcomes) for one in candidates)
     scored = []
     for one in (one for one in candidates if len(one.outcomes) == seeds):
-        tables = [outcome["validation"] for outcome in one.outcomes]
-        scored.append((np.array([_merit(t, limits) for t in tables]), one))
+        scored.append((np.array([_merit(outcome, limits, ratios) for outcome in one.outcomes]), one))
     scores, best = max(scored, key=lambda pair: round(pair[0].mean(), 9))
-    return Recommendation(best, limits, int((scores < (0 if limits else -2)).sum()))
+    return Recommendation(best, limits, int((scores < (0 if limits else -2)).sum()), ratios)
 
 
-def _merit(validation: Mapping[str, Any], limits: Mapping[str, float]) -> float:
+def _merit(outcome: Outcome, limits: Mapping[str, float], ratios: set[str]) -> float:
+    validation, values = outcome["validation"], outcome["validation"].get("values", {})
     table = np.array(validation["table"])
-    scope = Scope.numbered(len(table) - 1, table.shape[1])
+    label = Label("label", tuple(outcome["classes"])).favouring(outcome.get("favourable"))
+    scope = replace(Scope.numbered(len(table) - 1, table.shape[1]), label=label)
     slots, labels, predictions = np.indices(table.shape).reshape(3, -1)
     table_of = scope.new_counts().add(predictions, labels, slots, table.ravel())
-    comparisons = [scope.compare(Limit(criterion, gap)) for criterion, gap in limits.items()]
-    return merit(table_of, comparisons, float(counts.accuracy(np.array(validation["weighted"]))))
+    accuracy = float(counts.accuracy(np.array(validation["weighted"])))
+    # A run has measured its own limits, whatever their scope. The others are gaps, which its table gives.
+    comparisons = [scope.compare(Limit(name, gap)) for name, gap in limits.items() if name not in values]
+    score = merit(table_of, comparisons, accuracy)
+    if not (measured := limits.keys() & values.keys()) or counts.collapsed(table):
+        return score
+    misses = [
+        1.0 if values[name] is None else (values[name] - limits[name]) * (-1 if name in ratios else 1)
+        for name in measured
+    ]
+    return min(score if comparisons else accuracy, -max(misses) if max(misses) > 1e-12 else accuracy)
 
 
 def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -188,6 +215,7 @@ class RateChange(NamedTuple):
 def rate_changes(baseline: Setting, setting: Setting, split: str) -> Iterator[RateChange]:
     classes = setting.outcomes[0]["classes"]
     favourable = setting.trials[0].settings["report"]["favourable"]
+    favourable = setting.outcomes[0].get("favourable") if favourable is None else favourable
     # Where the positive class is the bad outcome, a group gains when its rate falls.
     sign = -1 if favourable is not None and value_key(favourable) == value_key(classes[0]) else 1
     for rate in (*(RATES[gap].name for gap in RATE_GAPS), "accuracy"):

@@ -15,14 +15,19 @@ from lightning_fair.report import draw_boundary
 from lightning_fair.report.charts import Chart
 from lightning_fair.report.drawing import GREY, INK, PALETTE, chart
 from lightning_fair.study.analysis import Section, Setting, frontier
-from lightning_fair.study.building import data_for, model_for
 from lightning_fair.study.plan import RADIUS
+from lightning_fair.study.runs import prepared_run
 
 FIGURES = {
     "accuracy": "Accuracy",
     "independence": "Independence gap",
     "separation": "Separation gap",
     "sufficiency": "Sufficiency gap",
+}
+AIMS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "cell_balanced_accuracy": "Accuracy with cells balanced",
 }
 BARS = {
     "independence": "Ind.",
@@ -60,7 +65,7 @@ class Charts:
 
     def frontiers(self) -> Iterator[Chart]:
         for gap in ("independence", "separation"):
-            yield self._chart(f"Accuracy against the {gap} gap", partial(self._draw_frontier, gap))
+            yield self._chart(f"{AIMS[self._section.aim]} against the {gap} gap", partial(self._draw_frontier, gap))
 
     def bars(self) -> Iterator[Chart]:
         shown = self._section.showcase()[:MOST_SIDE_BY_SIDE]
@@ -72,11 +77,11 @@ class Charts:
             trial, outcome = setting.trials[0], setting.outcomes[0]
             if "weights" not in outcome:
                 continue
-            data = data_for(trial.settings)
-            model = model_for(trial.settings, data)
+            run = prepared_run(trial.settings)
+            model, data = run.model, run.datamodule
             model.load_state_dict({name: torch.tensor(values) for name, values in outcome["weights"].items()})
             *by_group, shared = outcome["thresholds"]
-            rule = Rule((shared,), tuple(own - shared for own in by_group if own != shared))
+            rule = Rule((shared,), tuple(own - shared for own in by_group) * any(own != shared for own in by_group))
             if boundary := boundary_of(
                 replace(model.model, rule=rule), model.problem.scope, *data.training_sample(BOUNDARY_POINTS)
             ):
@@ -122,14 +127,14 @@ class Charts:
     def _draw_frontier(self, gap: str, axes: Axes) -> None:
         split, sound = self._section.held_out, []
         for setting in self._section.settings:
-            point = (setting.mean(f"{split}/{gap}"), setting.mean(f"{split}/accuracy"))
+            point = (setting.mean(f"{split}/{gap}"), setting.mean(f"{split}/{self._section.aim}"))
             collapses = setting.mean(f"{split}/collapsed") > 0
             marker = "x" if collapses else "D" if setting.is_baseline else "o"
             axes.plot(*point, marker, color=self._colour(setting), markersize=5, alpha=0.8)
             sound += [point] if not collapses and np.isfinite(point).all() else []
         best = frontier(sound)
         axes.step([x for x, _ in best], [y for _, y in best], where="post", color=GREY, linewidth=1, zorder=1)
-        axes.set(xlabel=FIGURES[gap], ylabel="Accuracy")
+        axes.set(xlabel=FIGURES[gap], ylabel=AIMS[self._section.aim])
 
     def _draw_bars(self, split: str, shown: Sequence[Setting], axes: Axes) -> None:
         width, bars = 0.8 / len(shown), BARS if len(shown[0].outcomes[0]["classes"]) == 2 else WHOLE_BARS

@@ -2,14 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from lightning_fair.assessment import Totals, assess
-from lightning_fair.audit.record import plain
+from lightning_fair.audit import Tally, summarise
+from lightning_fair.audit.stored import plain
+from lightning_fair.audit.verdict import limit_name
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError
 from lightning_fair.metrics import counts
 from lightning_fair.module import RobustModule
 from lightning_fair.study.plan import Trial
 from lightning_fair.training.loss import loss_weights
+from lightning_fair.training.tuning import held_out_loaders
 
 SPLITS = ("train", "val", "test")
 #: The gaps whose group rates the results hold too.
@@ -20,41 +25,72 @@ MOST_DRAWN_WEIGHTS = 20_000
 Outcome = dict[str, Any]
 
 
-def judge(trial: Trial, model: RobustModule, data: Any, stacked: bool) -> Outcome:
-    """Score a trained model on every split. Only the test rows are attacked, as that takes most of the time."""
-    if not isinstance(data, BaseTabularDataModule):
-        raise InputError("A study needs a datamodule that is built on BaseTabularDataModule.")
-    problem, names = model.problem, model.problem.scope.grouping.names
+class _Split:
+    """The sums of one split. Only the test rows are attacked, as that takes most of the time."""
+
+    def __init__(self, module: RobustModule, data: BaseTabularDataModule, name: str) -> None:
+        problem, model, scope = module.problem, module.model, module.problem.scope
+        self.totals, self.trained = Totals(scope), scope.new_counts()
+        self.tally = Tally(scope.label, scope.grouping, levels=scope.levels)
+        for batch in data.evaluation_loader(name):
+            batch.x = model.as_input(batch.x)
+            assessed = assess(model, batch, problem.threat if name == "test" else None, module.attack_radius)
+            prediction, weight = assessed.decisions.prediction, loss_weights(batch, problem.balance)
+            self.totals.add(assessed, module.row_loss(assessed.decisions.network_logits, batch.y), weight)
+            self.trained.add(prediction, batch.y, batch.group, weight)
+            if module.limits:
+                about_rows: dict[str, Any] = {"weights": batch.weight, "levels": batch.level, "repeats": batch.repeats}
+                self.tally.add(prediction, batch.y, batch.group, **about_rows)
+
+    def merge(self, other: "_Split") -> None:
+        self.totals.merge(other.totals)
+        self.trained.merge(other.trained)
+        self.tally.merge(other.tally)
+
+    def figures(self, module: RobustModule, balance: str | None) -> dict[str, Any]:
+        table, scope = self.totals.counts.table, self.totals.scope
+        figures: dict[str, Any] = self.totals.figures(module.limits)
+        figures["collapsed"] = bool(figures["collapsed"])
+        if balance == "cells":
+            figures["cell_balanced_accuracy"] = np.nanmean(counts.ratio(table.diagonal(0, 1, 2), table.sum(2)))
+        if len(scope.label.classes) == 2:
+            rates = {rate.name: counts.group_rates(table, rate)[0] for rate in map(counts.RATES.__getitem__, RATE_GAPS)}
+        else:
+            rates = {"accuracy": counts.accuracy(table[:, None])}
+        names = scope.grouping.names
+        return figures | {f"{rate}/{name}": rates[rate][at] for rate in rates for at, name in enumerate(names)}
+
+    def verdict(self, module: RobustModule, chosen: bool) -> dict[str, Any]:
+        """As the report of `fit` gives it, on the rows that the rule was chosen on, or else that of `test`."""
+        if not module.limits:
+            return {"status": "collapsed" if counts.collapsed(self.totals.counts.table) else "no limit", "limits": []}
+        options: dict[str, Any] = {"chosen": chosen, "nearest_limit": module.tuner.nearest_limit if chosen else None}
+        return summarise(self.tally, limits=module.limits, uncovered=self.totals.scope.uncovered, **options)["verdict"]
+
+
+def judge(trial: Trial, model: RobustModule, data: BaseTabularDataModule, stacked: bool) -> Outcome:
+    """Score a trained model on every split. An ensemble's rows are scored by the members that never saw them."""
+    problem = model.problem
     figures: dict[str, Any] = {}
     outcome: Outcome = {"run": trial.id, "labels": trial.labels, "stacked": stacked, "error": None}
-    for split in SPLITS:
-        totals, trained = Totals(problem.scope), problem.scope.new_counts()
-        for batch in data.evaluation_loader(split):
-            batch.x = model.model.as_input(batch.x)
-            assessed = assess(model.model, batch, problem.threat if split == "test" else None, model.attack_radius)
-            weight = loss_weights(batch, problem.balance)
-            totals.add(assessed, model.row_loss(assessed.decisions.network_logits, batch.y), weight)
-            trained.add(assessed.decisions.prediction, batch.y, batch.group, weight)
-        if not totals.counts.table.any():
+    splits = {name: _Split(model, data, name) for name in SPLITS}
+    if len(held_out_loaders(data, model.model)) > 1:
+        splits["val"].merge(splits["train"])
+    for name, split in splits.items():
+        if not split.totals.counts.table.any():
             continue
-        own = totals.figures(model.limits)
-        own["collapsed"] = bool(own["collapsed"])
-        if split == "val":
-            outcome["validation"] = {
-                "table": totals.counts.table,
-                "weighted": trained.table,
-                "limits": {one.criterion: one.gap for one in model.limits if one.gap is not None},
-            }
-        if len(problem.scope.label.classes) == 2:
-            for rate in (counts.RATES[gap] for gap in RATE_GAPS):
-                by_group = zip(names, counts.group_rates(totals.counts.table, rate)[0], strict=True)
-                own |= {f"{rate.name}/{name}": value for name, value in by_group}
-        else:
-            by_group = zip(names, counts.accuracy(totals.counts.table[:, None]), strict=False)
-            own |= {f"accuracy/{name}": value for name, value in by_group}
-        figures |= {f"{split}/{name}": value for name, value in own.items()}
+        figures |= {f"{name}/{figure}": value for figure, value in split.figures(model, data.balance).items()}
         # Of the last split that has rows.
-        outcome["collapsed"] = own["collapsed"]
+        outcome["collapsed"] = figures[f"{name}/collapsed"]
+        if name == "test":
+            outcome |= {"test_verdict": split.verdict(model, False)["status"], "attack_radius": model.attack_radius}
+        elif name == "val":
+            verdict = split.verdict(model, True)
+            outcome["verdict"], judged = verdict["status"], {_name(one): one for one in verdict["limits"]}
+            outcome["validation"] = {"table": split.totals.counts.table, "weighted": split.trained.table}
+            for part, key in {"limits": "limit", "values": "value", "kinds": "kind"}.items():
+                outcome["validation"][part] = {limit: entry[key] for limit, entry in judged.items()}
+    outcome["favourable"] = problem.scope.label.favourable
     weights = model.state_dict()
     if (
         model.model.inputs == 2
@@ -69,6 +105,12 @@ def judge(trial: Trial, model: RobustModule, data: Any, stacked: bool) -> Outcom
             ],
         }
     return plain(outcome | {"figures": figures, "classes": problem.scope.label.classes})
+
+
+def _name(limit: dict[str, Any]) -> str:
+    """A gap over all groups and rows goes by its criterion, as in a study's own `limits`."""
+    is_plain = limit["kind"] == "gap" and not (limit["over"] or limit["within"])
+    return limit["criterion"] if is_plain else limit_name(limit)
 
 
 def failure(trial: Trial, error: Exception) -> Outcome:

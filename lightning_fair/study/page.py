@@ -1,13 +1,14 @@
 """A study's `report.html`, and the config of each recommended setting."""
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lightning_fair.audit.record import plain
+from lightning_fair.audit.stored import plain
 from lightning_fair.files import write_text
 from lightning_fair.report.pages import render
 from lightning_fair.study.analysis import Recommendation, Section, rate_changes, recommend
@@ -29,6 +30,8 @@ def write_page(
     seeds = len({trial.labels["seed"] for trial in plan.trials})
     context = {"runs": len(plan.trials), "seeds": seeds, "failed": failed, "band": BAND, "paper_route": PAPER_ROUTE}
     context["not_recommended"] = NOT_RECOMMENDED
+    radii = {outcome.get("attack_radius") for outcome in outcomes.values() if not outcome["error"]}
+    context["attack_radius"] = radii.pop() if len(radii) == 1 else None
     write_text(folder / "report.html", render("study.html", sections=views, timings=timings, **context))
     return views
 
@@ -59,6 +62,7 @@ def _view(folder: Path, plan: Plan, section: Section, index: int) -> dict[str, A
         "table": [
             plain(
                 {"name": one.name, "runs": len(one.outcomes), "collapsed": sum(o["collapsed"] for o in one.outcomes)}
+                | {"robust_accuracy": one.mean(f"{split}/robust_accuracy"), "verdicts": _verdicts(one.outcomes)}
                 | {figure: one.mean(f"{split}/{figure}") for figure in TABLE_FIGURES}
             )
             for one in section.settings
@@ -66,18 +70,32 @@ def _view(folder: Path, plan: Plan, section: Section, index: int) -> dict[str, A
     }
 
 
+def _verdicts(outcomes: Sequence[Outcome]) -> str:
+    found = Counter(outcome["verdict"] for outcome in outcomes if "verdict" in outcome)
+    return ", ".join(f"{count} {verdict}" for verdict, count in found.most_common())
+
+
 def _recommended(recommendation: Recommendation, config: Path, split: str) -> dict[str, Any]:
-    setting, limits, failing = recommendation
+    setting, limits, failing, ratios = recommendation
     write_text(config, yaml.safe_dump(setting.trials[0].settings, sort_keys=False, allow_unicode=True))
     shown = config.relative_to(Path.cwd()) if config.is_relative_to(Path.cwd()) else config
-    bounds = " and ".join(f"{criterion.replace('_', ' ')} within {limit:g}" for criterion, limit in limits.items())
+    bounds = " and ".join(
+        f"{name.replace('_', ' ')} {'at least' if name in ratios else 'within'} {limit:g}"
+        for name, limit in limits.items()
+    )
     rule = f"accuracy with {bounds}" if limits else "balanced accuracy less the independence gap"
     trouble = f"{failing} of its {len(setting.outcomes)} runs collapsed{' or missed a limit' if limits else ''}."
+    # Only a run's own verdict weighs the evidence, and only on the run's own limits.
+    is_shown = all(
+        outcome.get("verdict") == "met" and limits.items() <= outcome["validation"]["limits"].items()
+        for outcome in setting.outcomes
+    )
+    doubt = " Not every run's verdict shows that this holds on new rows." * bool(limits and not is_shown)
     return plain(
         {
             "name": setting.name,
-            "why": f"Best on validation rows by {rule}." + (f" Even so, {trouble}" if failing else ""),
-            "status": "not-met" if failing else "met" if limits else "no-limit",
+            "why": f"Best on validation rows by {rule}." + (f" Even so, {trouble}" if failing else doubt),
+            "status": "not-met" if failing else "no-limit" if not limits else "met" if is_shown else "inconclusive",
             "command": f"lightning-fair fit --config {shlex.quote(str(shown))}",
         }
         | {figure: setting.mean(f"{split}/{figure}") for figure in TABLE_FIGURES}

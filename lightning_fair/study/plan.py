@@ -13,19 +13,21 @@ from typing import Any
 import yaml
 
 from lightning_fair.audit.judging import as_limits
-from lightning_fair.config import parse_config
+from lightning_fair.config import Settings, as_arguments, parse_config
 from lightning_fair.errors import InputError, listed, require_between, require_choice
 from lightning_fair.files import PathLike
 
 MOST_RUNS = 10_000
 BASELINE = "none"
-SEED, RADIUS, ADVERSARY, BATCH_SIZE = "seed_everything", "model.radius", "model.adversary", "data.batch_size"
-SHORT_NAMES = {"seed": SEED, "radius": RADIUS, "adversary": ADVERSARY, "limit": "model.constraint.limit"}
+SEED, RADIUS, ADVERSARY = "seed_everything", "model.radius", "model.adversary"
+SHORT_NAMES = {"seed": SEED, "radius": RADIUS, "adversary": ADVERSARY} | {
+    name: f"model.constraint.{name}" for name in ("limit", "ratio")
+}
+#: Data arguments that change training and leave the test rows as they are.
+TRAINING_ONLY = ("data.batch_size", "data.poison")
 KEYS = ("base", "grid", "limits", "showcase_radius", "time_epochs", "wandb")
 # A seed that no one would choose, to learn from one parse whether the data follows the run's seed.
 _PROBE_SEED = 1_999_999_973
-
-Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Trial:
     labels: dict[str, Any]
     #: Runs with the same family differ only in radius and seed.
     family: str
+    #: As the user set it, before the study chose one for all its runs.
+    given_attack_radius: float | None = None
+    #: Its name in a study of an earlier format.
+    stored_id: str | None = None
 
     @property
     def id(self) -> str:
-        return digest(self.settings)
+        return self.stored_id or digest(self.settings)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class Plan:
     @property
     def data_axes(self) -> list[str]:
         """The axes that can change the rows, or how they are judged."""
-        return [name for name in self.axes if name == "config" or (name.startswith("data.") and name != BATCH_SIZE)]
+        return [
+            name for name in self.axes if name == "config" or (name.startswith("data.") and name not in TRAINING_ONLY)
+        ]
 
     def data_set_of(self, trial: Trial) -> tuple[str, ...]:
         """The name of a run's data, and then each value of the grid that can change that data."""
@@ -73,12 +81,7 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def as_arguments(settings: Mapping[str, Any]) -> list[str]:
-    """Settings as command-line arguments. JSON is YAML, so each value arrives as it is."""
-    return [f"--{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in settings.items()]
-
-
-def plan_study(config: PathLike | Mapping[str, Any]) -> Plan:
+def plan_study(config: PathLike | Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Plan:
     study, folder = (
         (dict(config), Path()) if isinstance(config, Mapping) else (_read(Path(config)), Path(config).parent)
     )
@@ -86,7 +89,7 @@ def plan_study(config: PathLike | Mapping[str, Any]) -> Plan:
     grid = _checked_grid(study.get("grid"))
     seeds, radii = grid.pop(SEED, [None]), grid.pop(RADIUS, [None])
     base = study.get("base") or []
-    base_arguments = [
+    base_arguments = as_arguments(defaults or {}) + [
         argument for part in (base if isinstance(base, list) else [base]) for argument in _config(part, folder)
     ]
 
@@ -99,6 +102,11 @@ def plan_study(config: PathLike | Mapping[str, Any]) -> Plan:
             trials.setdefault(trial.id, trial)
     if any(radii) and all(trial.labels["adversary"] == BASELINE for trial in trials.values()):
         raise InputError("The grid's radii would do nothing, since no run has an adversary. Set `model.adversary`.")
+    # Robust accuracies compare only at one radius. At its own, the baseline would look the most robust.
+    trained = sorted({trial.labels["radius"] for trial in trials.values() if 0 < trial.labels["radius"] < 1e38})
+    for trial in trials.values():
+        if trial.given_attack_radius is None:
+            trial.settings["model"]["init_args"]["attack_radius"] = trained[len(trained) // 2] if trained else 0.0
     return Plan(list(trials.values()), [name for name in grid if name not in (ADVERSARY, "data")], **options)
 
 
@@ -193,7 +201,7 @@ def _trials(
             settings[SEED] = settings[SEED] if seed is None else seed
             if data.get("seed") == _PROBE_SEED:
                 data["seed"] = seed
-            yield Trial(settings, _labels(settings, point, grid), family)
+            yield Trial(settings, _labels(settings, point, grid), family, model["attack_radius"])
 
 
 def _labels(settings: Settings, point: dict[str, Any], grid: dict[str, list[Any]]) -> dict[str, Any]:

@@ -12,23 +12,24 @@ import pandas as pd
 from rich.console import Console
 
 from lightning_fair.callbacks.progress import progress_display
-from lightning_fair.config.quiet import quieten_lightning
-from lightning_fair.errors import require_between
+from lightning_fair.config.quiet import quiet_lightning
+from lightning_fair.errors import printable, require_between
 from lightning_fair.files import PathLike
 from lightning_fair.study import tracking
 from lightning_fair.study.analysis import Section, sections_of
-from lightning_fair.study.building import forget_data, show_columns
 from lightning_fair.study.outcome import Outcome
 from lightning_fair.study.page import NOT_RECOMMENDED, write_page
-from lightning_fair.study.plan import Plan, Trial, plan_study
+from lightning_fair.study.plan import Plan, Trial
+from lightning_fair.study.runs import forget_data, prepared_run
 from lightning_fair.study.store import Store, results_table
-from lightning_fair.study.tasks import Task, perform, tasks_for
+from lightning_fair.study.tasks import Route, Task, perform, tasks_for
 from lightning_fair.study.timing import time_epochs
 
 # Starting a process costs seconds, which less work than this does not win back. A stacked run counts as a tenth.
 LEAST_FITS_FOR_PROCESSES = 6
 
 
+@quiet_lightning()
 def run_study(
     config: PathLike | Mapping[str, Any],
     out: PathLike,
@@ -43,27 +44,26 @@ def run_study(
         config: A study's YAML file, or the same as a mapping.
         out: The study's folder.
         jobs: The number of processes. By default one per core, if there is enough work.
-        stack: Train runs that differ only in radius and seed together, where that gives the same results.
+        stack: Share training between runs, where that gives the same results.
         verbose: Show progress and a summary.
 
     Returns:
         The results, one row per run.
     """
     require_between("jobs", 1 if jobs is None else jobs, 1)
-    quieten_lightning()
-    plan, store = plan_study(config), Store(out)
-    store.claim(plan)
+    store = Store(out)
+    plan = store.claim(config)
     # Runs that failed get another try, since the cause may have been mended.
     outcomes = {run: outcome for run, outcome in store.outcomes().items() if not outcome["error"]}
     trials = {trial.id: trial for trial in plan.trials}
-    tasks = tasks_for([trial for run, trial in trials.items() if run not in outcomes], stack)
-    if verbose and tasks:
-        _show_tables(plan)
 
     def in_order() -> list[Outcome]:
         return [outcomes[run] for run in trials if run in outcomes]
 
     try:
+        tasks = tasks_for([trial for run, trial in trials.items() if run not in outcomes], stack)
+        if verbose and tasks:
+            _show_tables(plan)
         with progress_display(verbose) as display:
             bar = display.add_task(f"Training {_runs(len(trials))}", total=len(trials), completed=len(outcomes))
             for finished in _finished(tasks, store, jobs):
@@ -92,12 +92,13 @@ def _show_tables(plan: Plan) -> None:
     for trial in firsts.values():
         # Each run of a table that cannot be read records the cause.
         with suppress(Exception):
-            show_columns(trial.settings)
+            if trial.settings["data"].get("init_args", {}).get("verbose"):
+                _console().print(prepared_run(trial.settings).datamodule.reading_notes())
 
 
 def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator[list[Outcome]]:
     if jobs is None:
-        fits = sum(1 + len(task.trials) / 10 if task.stacked else 1 for task in tasks)
+        fits = sum(1 if task.route is Route.ALONE else 1 + len(task.trials) / 10 for task in tasks)
         # Another process could not import a class that the running script defines.
         in_script = any("__main__." in json.dumps(task.trials[0].settings) for task in tasks)
         jobs = 1 if fits < LEAST_FITS_FOR_PROCESSES or in_script else joblib.cpu_count()
@@ -130,17 +131,21 @@ def _runs(count: int) -> str:
     return f"{count:,} run{'s' * (count != 1)}"
 
 
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
 def _print_summary(views: Sequence[dict[str, Any]], outcomes: Sequence[Outcome], out: PathLike) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = _console()
     for view in views:
         if best := view["recommended"]:
-            console.print(f"\n{view['title']}: {best['name']}", style="bold")
-            console.print(f"  {best['why']}\n  {best['command']}")
+            console.print(printable(f"\n{view['title']}: {best['name']}"), style="bold")
+            console.print(printable(f"  {best['why']}\n  {best['command']}"))
         else:
-            console.print(f"\n{view['title']}: {NOT_RECOMMENDED}")
+            console.print(f"\n{printable(view['title'])}: {NOT_RECOMMENDED}")
     errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
     collapsed = sum(bool(outcome.get("collapsed")) for outcome in outcomes)
     console.print(f"\n{_runs(len(outcomes) - len(errors))} finished, of which {collapsed:,} collapsed.")
     if errors:
-        console.print(f"{len(errors):,} failed, the first with: {errors[0]}", style="red")
+        console.print(f"{len(errors):,} failed, the first with: {printable(errors[0])}", style="red")
     console.print(f"Saved in {out}: results.csv, report.html")

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -12,14 +13,14 @@ from lightning_fair.adversaries import TRS, perturb
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.batch import Batch
 from lightning_fair.callbacks.threads import OneThreadIfSmall
-from lightning_fair.config import parse_config
+from lightning_fair.config import Run, parse_config
+from lightning_fair.config.run import make_trainer
 from lightning_fair.module import RobustModule
-from lightning_fair.namespace import pl
-from lightning_fair.networks import EmbeddedMLP
+from lightning_fair.networks import MLP, Affine, ResNet
 from lightning_fair.networks.stack import Stack
-from lightning_fair.study.building import data_for, model_arguments, model_for
 from lightning_fair.study.outcome import Outcome, judge
-from lightning_fair.study.plan import Settings, Trial
+from lightning_fair.study.plan import Trial
+from lightning_fair.study.runs import prepared_run
 from lightning_fair.training.loss import loss_weights
 
 #: The Trainer settings that mean the same for a stack as for each of its members. Clipping, for one, does not.
@@ -39,22 +40,28 @@ ELEMENTWISE = ("Adam", "AdamW", "SGD", "RMSprop", "Adagrad")
 MOST_ACTIVATIONS = 400_000
 
 
-def is_stackable(settings: Settings) -> bool:
+def is_stackable(run: Run) -> bool:
     """Whether every step of such runs treats their weights apart, and none of them looks at validation rows."""
-    model, defaults = settings["model"]["init_args"], parse_config([])
+    settings, module = run.settings, run.model
+    model = settings["model"]["init_args"]
     region = (model.get("region") or {}).get("init_args", {})
     optimizer, scheduler = (settings[name] or model.get(name) for name in ("optimizer", "lr_scheduler"))
-    own_trainer = {name for name, value in settings["trainer"].items() if value != defaults["trainer"][name]}
+    own_trainer = {name for name, value in settings["trainer"].items() if value != _trainer_defaults()[name]}
     return (
-        settings["model"]["class_path"] == defaults["model"]["class_path"]
-        and all(_path(model[part]).startswith("lightning_fair.") for part in ("network", "adversary") if model[part])
-        and not model["constraint"]
-        and model["threshold"] in ("auto", "fixed")
+        type(module) is RobustModule
+        and type(module.problem.architecture) in (Affine, MLP, ResNet)
+        and (not model["adversary"] or _path(model["adversary"]).startswith("lightning_fair."))
+        and not (module.goals or module.tuner.changes_decisions or run.datamodule.roles.teacher)
         and not (region.get("learn_sensitive") or region.get("group_radius"))
         and (not optimizer or _path(optimizer) in [f"torch.optim.{name}" for name in ELEMENTWISE])
         and (not scheduler or (_path(scheduler).startswith("torch.optim.") and "Plateau" not in _path(scheduler)))
         and own_trainer <= {*SHARED_SETTINGS, *IDLE_SETTINGS}
     )
+
+
+@cache
+def _trainer_defaults() -> dict[str, Any]:
+    return parse_config([])["trainer"]
 
 
 def _path(spec: Any) -> str:
@@ -68,6 +75,14 @@ class Member(NamedTuple):
     #: Equal for members that fit in one stack.
     shape: str
 
+    @classmethod
+    def of(cls, trial: Trial) -> "Member":
+        run = prepared_run(trial.settings)
+        model, data = run.model, run.datamodule
+        region = model.problem.threat.basis and model.problem.threat.basis.signature
+        shapes = [values.shape for values in model.state_dict().values()]
+        return cls(trial, model, data, str((shapes, region, data.training_counts.sum())))
+
 
 def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
     """Group members of one shape. A seed's split can change which categories, and how many bins, there are."""
@@ -80,20 +95,10 @@ def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
-def member_of(trial: Trial) -> Member:
-    data = data_for(trial.settings)
-    model = model_for(trial.settings, data)
-    if isinstance(model.problem.architecture, EmbeddedMLP) or model.tuner.changes_decisions or data.schema.base_score:
-        raise NotImplementedError
-    region = model.problem.threat.basis and model.problem.threat.basis.signature
-    shapes = [values.shape for values in model.state_dict().values()]
-    return Member(trial, model, data, str((shapes, region, data.training_counts.sum())))
-
-
 def train_stack(members: Sequence[Member]) -> list[Outcome]:
     settings = members[0].trial.settings
-    module = StackedModule(members, model_arguments(settings))
-    pl.Trainer(
+    module = StackedModule(members)
+    make_trainer(
         **{name: settings["trainer"][name] for name in SHARED_SETTINGS},
         callbacks=OneThreadIfSmall(),
         limit_val_batches=0,
@@ -111,7 +116,7 @@ class StackedModule(RobustModule):
 
     network: Stack
 
-    def __init__(self, members: Sequence[Member], arguments: dict[str, Any]) -> None:
+    def __init__(self, members: Sequence[Member]) -> None:
         first = members[0].model
         adversary, defaults = first.adversary, first.problem.optimizer_defaults(members[0].data)
         if isinstance(adversary, TRS) and adversary.goes_dense(first.network):
@@ -122,10 +127,11 @@ class StackedModule(RobustModule):
             "weight_decay": defaults["weight_decay"]
             if first.weight_decay is None and not first.optimizer
             else first.weight_decay,
-            "average_weights": first.average_weights,
+            "lr": defaults["lr"] if first.lr is None and not first.optimizer else first.lr,
             "num_groups": len(first.problem.scope.grouping.names),
         }
-        super().__init__(**arguments | own)
+        shared = ("optimizer", "lr_scheduler", "clean_weight", "warmup_epochs", "average_weights")
+        super().__init__(**{name: getattr(first, name) for name in shared} | own)
         self.problem.assume(first.problem)
         bases = [basis for member in members if (basis := member.model.problem.threat.basis)]
         self._basis = Basis.stacked(bases) if bases else None

@@ -2,40 +2,48 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from lightning_fair.errors import InputError
-from lightning_fair.files import PathLike, write_text
+from lightning_fair.files import PathLike, is_remote, write_text
+from lightning_fair.study.migrations import format_1_plans
 from lightning_fair.study.outcome import Outcome
-from lightning_fair.study.plan import Plan, digest
+from lightning_fair.study.plan import Plan, digest, plan_study
 from lightning_fair.tables.formulas import plain_text
 
-FORMAT = 1
+#: Format 2 names runs by their present settings, and adds verdicts and the attack radius to their records.
+FORMAT = 2
 
 
 class Store:
     def __init__(self, folder: PathLike) -> None:
+        if is_remote(folder):
+            raise InputError(f"A study's processes share a folder on a disk, which {folder} is not. Change --out.")
         self.folder = Path(folder).expanduser().absolute()
 
-    def claim(self, plan: Plan) -> None:
+    def claim(self, config: PathLike | Mapping[str, Any]) -> Plan:
         """Start a study here, or make sure that the one here is this one."""
-        identity = {"runs": digest(sorted(trial.id for trial in plan.trials)), "tables": _table_digests(plan)}
-        if (self.folder / "study.json").exists():
-            found = self.header()
-            if found["runs"] != identity["runs"]:
-                raise InputError(f"{self.folder} holds a study with a different config. Choose another --out folder.")
-            if found["tables"] != identity["tables"]:
+        if not (self.folder / "study.json").exists():
+            plan = plan_study(config)
+            if taken := [name for name in ("results.csv", "report.html", "runs") if (self.folder / name).exists()]:
                 raise InputError(
-                    f"A table has changed since the study in {self.folder} began. Choose another --out folder."
+                    f"{self.folder} holds a {taken[0]} that is not this study's. Choose another --out folder."
                 )
-        elif taken := [name for name in ("results.csv", "report.html", "runs") if (self.folder / name).exists()]:
-            raise InputError(f"{self.folder} holds a {taken[0]} that is not this study's. Choose another --out folder.")
-        else:
-            self.write("study.json", {"format": FORMAT, **identity})
+            self.write("study.json", {"format": FORMAT, "runs": _runs_digest(plan), "tables": _table_digests(plan)})
+            return plan
+        found = self.header()
+        for plan in format_1_plans(config) if found["format"] == 1 else [plan_study(config)]:
+            if found["runs"] == _runs_digest(plan):
+                if found["tables"] != _table_digests(plan):
+                    raise InputError(
+                        f"A table has changed since the study in {self.folder} began. Choose another --out folder."
+                    )
+                return plan
+        raise InputError(f"{self.folder} holds a study with a different config. Choose another --out folder.")
 
     def header(self) -> dict[str, Any]:
         header = self.read("study.json")
@@ -79,7 +87,7 @@ def results_table(outcomes: Iterable[Outcome]) -> pd.DataFrame:
     rows = [
         outcome["labels"]
         | {"collapsed": outcome.get("collapsed"), "status": "failed" if outcome["error"] else "finished"}
-        | {name: outcome.get(name) for name in ("error", "run", "stacked")}
+        | {name: outcome.get(name) for name in ("verdict", "test_verdict", "attack_radius", "error", "run", "stacked")}
         | outcome["figures"]
         for outcome in outcomes
     ]
@@ -92,6 +100,10 @@ def read_results(folder: PathLike) -> pd.DataFrame:
     store.header()
     table = results_table(store.outcomes().values())
     return table if table.empty else table.sort_values(["data", "adversary", "radius", "seed"], ignore_index=True)
+
+
+def _runs_digest(plan: Plan) -> str:
+    return digest(sorted(trial.id for trial in plan.trials))
 
 
 def _table_digests(plan: Plan) -> dict[str, str]:

@@ -10,9 +10,9 @@ from lightning_fair import specs
 from lightning_fair.adversaries import PGD, TRS, RandomDirection
 from lightning_fair.adversaries.derivatives.hessquik import hessian_work, hessquik_is_right
 from lightning_fair.callbacks import EpochTimer
-from lightning_fair.study.building import data_for, model_for
-from lightning_fair.study.plan import BASELINE, Settings
-from lightning_fair.study.tasks import quiet_run
+from lightning_fair.config import Settings
+from lightning_fair.study.plan import BASELINE
+from lightning_fair.study.runs import prepared_run, quiet_run
 
 PAPER_ROUTE = "TRS, the paper's route"
 ADVERSARIES = {
@@ -38,8 +38,8 @@ MOST_HESSIAN_NUMBERS = 1e8
 
 def time_epochs(settings: Settings, own_adversaries: dict[str, Any], radius: float) -> dict[str, float | None]:
     """Seconds per epoch by adversary, the study's own included. None where the paper's route cannot run."""
-    data = data_for(settings)
-    loader, network = data.train_dataloader(), model_for(settings, data).network
+    run = prepared_run(settings)
+    loader, network = run.datamodule.train_dataloader(), run.model.network
     paper_runs = hessquik_is_right(network) and hessian_work(network) * loader.batch_size <= MOST_HESSIAN_NUMBERS
     seconds: dict[str, float | None] = {}
     for name, adversary in (specs.describe(ADVERSARIES) | own_adversaries).items():
@@ -53,9 +53,8 @@ def time_epochs(settings: Settings, own_adversaries: dict[str, Any], radius: flo
         )
         with tempfile.TemporaryDirectory() as root:
             run = quiet_run(short, Path(root))
-            run.datamodule = data
             run.execute()
-        (timer,) = (callback for callback in run.trainer.callbacks if isinstance(callback, EpochTimer))  # type: ignore[attr-defined]
+        (timer,) = run.callbacks(EpochTimer)
         # The first epoch pays for warming up.
         speed = statistics.median(epoch["time/rows_per_second"] for epoch in timer.epochs[1:] or timer.epochs)
         seconds[name] = len(loader.sampler) / speed

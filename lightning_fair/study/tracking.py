@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lightning_fair.audit.record import plain
+from lightning_fair.audit.stored import plain
 from lightning_fair.study.outcome import Outcome
 from lightning_fair.study.plan import Trial
 

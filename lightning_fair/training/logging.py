@@ -16,7 +16,7 @@ def loggable(trainer: pl.Trainer, figures: Mapping[str, float]) -> dict[str, flo
     def renamed(name: str) -> str:
         split, figure, *group = name.split("/", 2)
         spelled = re.sub(
-            r"[<>]=?|[^A-Za-z0-9_ -]", lambda sign: _SPELLED_OUT.get(sign[0], f"_{ord(sign[0]):x}_"), "".join(group)
+            r"[<>]=?|[^A-Za-z0-9_ -]", lambda sign: _SPELLED_OUT.get(sign[0]) or f"_{ord(sign[0]):x}_", "".join(group)
         )
         return f"{split}/{figure}_by_group/{spelled}" if group else name
 

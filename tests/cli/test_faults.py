@@ -2,7 +2,9 @@
 
 import errno
 import json
+import operator
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import lightning_fair.callbacks
 from lightning_fair import RobustModule
 from tests.training import cases
 from tests.training.cases import BRIEF, command, last_checkpoint, latest_run, refusal
@@ -54,7 +57,7 @@ def test_a_full_disk_is_named_and_spares_the_earlier_checkpoint(capsys, monkeypa
     write, calls = Path.write_bytes, []
 
     def fill_up(path, content):
-        calls.append(path)
+        calls.extend([path] * ("last.ckpt" in path.name))
         if len(calls) < 3:
             return write(path, content)
         write(path, content[:100])
@@ -99,3 +102,36 @@ def test_a_file_that_a_callback_leaves_open_is_flushed_at_exit():
     arguments = ["fit", "--trainer.fast_dev_run=true", "--trainer.callbacks=notes.Notes"]
     subprocess.run([sys.executable, "-m", "lightning_fair", *arguments], check=True, capture_output=True)
     assert Path("notes.txt").read_text() == "kept"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be handled there")
+@pytest.mark.parametrize("moment", ["RobustModule.on_train_batch_end", "callbacks.FairnessReport._record"])
+def test_sigterm_ends_a_fit_at_once_and_the_same_settings_finish_it(monkeypatch, moment):
+    usual, went_on = operator.attrgetter(moment)(lightning_fair), []
+
+    def terminate(*args):
+        if Path("lightning_logs/version_0/checkpoints/last.ckpt").exists():
+            signal.raise_signal(signal.SIGTERM)
+            went_on.append(True)
+        return usual(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(f"lightning_fair.{moment}", terminate)
+        with pytest.raises(SystemExit) as stop:
+            cases.main(["fit", *BRIEF, "--trainer.max_epochs=3"])
+    assert (stop.value.code, went_on, signal.getsignal(signal.SIGTERM)) == (143, [], signal.SIG_DFL)
+    resumed = command("fit", "--ckpt_path", last_checkpoint(latest_run()))
+    assert len(json.loads((resumed / "audit.json").read_text())["history"]) == 3
+
+
+def test_a_run_goes_on_while_a_viewer_holds_its_metrics(monkeypatch):
+    usual = Path.replace
+
+    def replace_on_windows(scratch, target):
+        if target.name == "metrics.csv" and target.exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return usual(scratch, target)
+
+    monkeypatch.setattr(Path, "replace", replace_on_windows)
+    run = command("fit", *BRIEF, "--trainer.max_epochs=3", "--report.save=false")
+    assert pd.read_csv(run / "metrics_latest.csv")["train/loss"].count() == 3

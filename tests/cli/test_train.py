@@ -12,7 +12,8 @@ from lightning_fair.cli import VERBS, main
 from tests.training import cases
 from tests.training.cases import BRIEF, command, last_checkpoint, people, refusal, settings, table_flags, weights
 
-RUN_FILES = {"config.yaml", "metrics.csv", "checkpoints/last.ckpt", "audit.json", "report.html"}
+REPORT = {"audit.json", "report.html", "frontier.csv"}
+RUN_FILES = {"config.yaml", "metrics.csv", "checkpoints/last.ckpt", *REPORT}
 
 
 def files(run):
@@ -82,7 +83,7 @@ def test_a_saved_config_repeats_its_run_in_a_new_folder(seed):
 def test_validate_repeats_the_report_of_fit():
     fit = command("fit", *table_flags(), *BRIEF, "--model.constraint=GapConstraint")
     again = command("validate", "--ckpt_path", last_checkpoint(fit))
-    assert files(again) == RUN_FILES - {"checkpoints/last.ckpt"}
+    assert files(again) == RUN_FILES - {"checkpoints/last.ckpt", "frontier.csv"}
     for key in ("accuracy", "groups", "gaps", "verdict", "robustness"):
         assert audit(again)[key] == audit(fit)[key]
 
@@ -97,8 +98,8 @@ def test_validate_repeats_the_report_of_fit():
         ("--trainer.val_check_interval=0.5", RUN_FILES),
         ("--trainer.check_val_every_n_epoch=2 --trainer.max_epochs=3", RUN_FILES),
         ("--trainer.num_sanity_val_steps=2", RUN_FILES),
-        ("--trainer.limit_val_batches=0", RUN_FILES - {"audit.json", "report.html"}),
-        ("--data.val_rows=0", RUN_FILES - {"audit.json", "report.html"}),
+        ("--trainer.limit_val_batches=0", RUN_FILES),
+        ("--data.val_rows=0", RUN_FILES - REPORT),
     ],
 )
 def test_trainer_options(flag, expected, capsys):
@@ -161,7 +162,9 @@ def test_a_command_leaves_the_warning_settings_alone():
         ("fit --model.adversary=FGSM", "unknown class 'FGSM'. Choose from"),
         ("fit --model.adversary.steps=3", "steps"),
         ("fit --model.network=Forest", "Forest"),
-        ("fit --model.constraint=GapConstraint --model.constraint.limit=2", "limit must be between 0 and 1"),
+        ("fit --model.network=MLP --model.network.hiden=[3]", "--model.network: Option 'hiden' is not accepted. If"),
+        ("fit --model.constraint.limit=0.1 --model.constraint.ratio=0.8", "a limit or a ratio"),
+        ("fit --model.constraint=GapConstraint --model.constraint.limit=2", "ratio"),
         ("fit --model.constraint=GapConstraint --model.constraint.criterion=parity", "Unknown criterion 'parity'"),
         ("fit --model.constraint=GapConstraint --model.constraint.limt=0.1", "limt"),
         ("fit --model.constraint=GapConstraint --model.constraint.criterion=separation --data.b_shares=[0,1]", "Group"),
@@ -178,6 +181,7 @@ def test_a_command_leaves_the_warning_settings_alone():
         ("fit --trainer.accelerator=abacus", "abacus"),
         ("fit --trainer.max_epochs=-5", "max_epochs"),
         ("test", "--ckpt_path"),
+        ("tune", "--ckpt_path"),
     ],
 )
 def test_bad_arguments_get_a_short_message_and_leave_no_run(flags, cause, capsys):

@@ -1,5 +1,6 @@
 """Arguments and YAML as people type them."""
 
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,13 @@ TWO_GOALS = [GapConstraint("separation", 0.1), GapPenalty(weight=2.0)]
         ("--model.adversary None", "adversary", None),
         ("--model.adversary=PGD --model.adversary.steps=3", "adversary", PGD(steps=3)),
         ("--model.adversary.refine_steps=3", "adversary", TRS(refine_steps=3)),
-        ("--model.network=MLP --model.network.hidden=[4]", "architecture", MLP([4])),
+        ("--model.network=MLP --model.network.hidden=[4]", "problem.architecture", MLP([4])),
+        (
+            '--model.network.monotone={"x1":"increasing"}',
+            "problem.architecture.monotone",
+            {"x1": "increasing"},
+        ),
+        ("--model.constraint.ratio=0.8", "goals", [GapConstraint(ratio=0.8)]),
         ("--model.region.fixed=[x1]", "region", Region(fixed=["x1"])),
         ("--model.constraint=GapConstraint --model.constraint.limit=0.05", "goals", [GapConstraint(limit=0.05)]),
         (
@@ -42,7 +49,7 @@ TWO_GOALS = [GapConstraint("separation", 0.1), GapPenalty(weight=2.0)]
     ],
 )
 def test_flags(flags, attribute, expected):
-    assert getattr(Run(flags.split()).model, attribute) == expected
+    assert attrgetter(attribute)(Run(flags.split()).model) == expected
 
 
 @pytest.mark.parametrize(
@@ -54,6 +61,7 @@ def test_flags(flags, attribute, expected):
         ("model: {region: {fixed: [x1], scale: {x2: 2}}}", "region", Region({"x2": 2}, ["x1"])),
         ("model: {region: {class_path: Region, init_args: {fixed: [x1]}}}", "region", Region(fixed=["x1"])),
         ("model: {lr: 1e-4}", "lr", 1e-4),
+        ("model: {constraint: {limit: 0.03}}", "goals", [GapConstraint(limit=0.03)]),
         (
             "model: {constraint: [{class_path: GapConstraint, init_args: {criterion: separation, limit: 0.1}},"
             " {class_path: GapPenalty, init_args: {weight: 2}}]}",
@@ -84,6 +92,29 @@ def test_optimizer_and_scheduler(prefix, scheduler, options, kind):
     assert type(optimizer) is torch.optim.SGD
     assert isinstance(run.trainer.lr_scheduler_configs[0].scheduler, kind)
     assert optimizer.param_groups[0]["lr"] == pytest.approx(0.05 if kind is StepLR else 0.1)
+
+
+def test_a_ratio_replaces_the_limit_of_a_config_file():
+    Path("run.yaml").write_text("model: {constraint: {limit: 0.03}}")
+    assert Run(["--config=run.yaml", "--model.constraint.ratio=0.8"]).model.goals == [GapConstraint(ratio=0.8)]
+
+
+def test_a_sweep_can_give_null_inside_a_class():
+    flag = f"--model.adversary={ ({'class_path': 'PGD', 'init_args': {'steps': 3, 'seed': None}}) }"
+    assert Run([flag]).model.adversary == PGD(steps=3)
+    flags = ["adversary=PGD", "adversary.seed=None", "constraint.within=null", "region.bounds={x1: [0, null]}"]
+    model = Run([f"--model.{flag}" for flag in flags]).model
+    assert (model.adversary, model.goals, model.region.bounds) == (PGD(), [GapConstraint()], {"x1": [0, None]})
+
+
+@pytest.mark.parametrize(
+    ("has_mps", "flags", "expected"), [(True, [], "cpu"), (True, ["mps"], "mps"), (False, [], "auto")]
+)
+def test_mps_is_used_only_if_it_is_named(monkeypatch, has_mps, flags, expected):
+    run = Run([f"--trainer.accelerator={flag}" for flag in flags])
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: has_mps)
+    monkeypatch.setattr("lightning_fair.namespace.pl.Trainer", lambda accelerator, **_: accelerator)
+    assert run.trainer == expected
 
 
 def test_an_optimizer_named_twice_is_refused():

@@ -62,6 +62,24 @@ def test_a_resumed_command_equals_an_uninterrupted_one(prefix):
     assert settings(resumed)["model"] == settings(whole)["model"]
 
 
+def test_a_run_of_the_first_release_repeats_resumes_and_is_tuned():
+    path, quiet = Path(__file__).with_name("format_1_run.ckpt"), "--report.save=false"
+    assert Run([f"--config={path.with_name('format_1_config.yaml')}", quiet]).execute() == 0
+    resumed = command("fit", "--ckpt_path", path, "--trainer.max_epochs=2", quiet)
+    tuned = command("tune", "--ckpt_path", path, "--model.approval_rate=0.3", quiet)
+    old, resumed, tuned = map(RobustModule.load_from_checkpoint, (path, *map(last_checkpoint, (resumed, tuned))))
+    assert len(resumed.history) == 2
+    assert torch.equal(weights(old), weights(tuned))
+    assert old.model.rule.offsets != tuned.model.rule.offsets
+
+
+def test_a_stored_run_fits_no_columns_afresh(monkeypatch):
+    path = last_checkpoint(command("fit", *table_flags(), *BRIEF, "--report.save=false"))
+    monkeypatch.delattr("lightning_fair.datamodules.inputs.InputChoice.fit")
+    command("test", "--ckpt_path", path)
+    command("fit", "--ckpt_path", path, "--trainer.max_epochs=2")
+
+
 def test_resuming_a_finished_run_says_how_to_go_on(capsys):
     path = last_checkpoint(command("fit", *BRIEF))
     assert "--trainer.max_epochs" in cases.refusal(capsys, "fit", "--ckpt_path", path)

@@ -1,6 +1,9 @@
 import json
+import logging
 import re
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -123,9 +126,64 @@ def test_a_stored_study_still_opens():
     np.testing.assert_allclose(results.set_index("run").loc[figures.index, figures.columns].astype(float), figures)
 
 
+def test_a_study_of_the_first_release_resumes_with_its_own_defaults(tmp_path):
+    folder = shutil.copytree(STORED.with_name("format_1_with_config"), tmp_path / "out")
+    written = read_results(folder)
+    lost, *kept = sorted(folder.glob("runs/*.json"), key=lambda path: '"TRS"' not in path.read_text())
+    lost.unlink()
+    before = [path.read_bytes() for path in kept]
+    run_study(folder / "study.yaml", folder)
+    assert [path.read_bytes() for path in kept] == before
+    figures = [name for name in written if "/" in name]
+    np.testing.assert_allclose(read_results(folder)[figures].astype(float), written[figures].astype(float), atol=1e-6)
+    assert "side by side" in (folder / "report.html").read_text()
+    other = yaml.safe_load((folder / "study.yaml").read_text())
+    other["base"]["model.lr"] = 0.3
+    with pytest.raises(InputError, match="different config"):
+        run_study(other, folder)
+
+
+def test_every_run_is_attacked_at_one_radius(small, tmp_path):
+    results = run_study(small({"radius": [0.02, 0.1, 0.3]}, trainer={"max_epochs": 8}), tmp_path)
+    assert set(results["attack_radius"]) == {0.1}
+    baseline = results.query("adversary == 'none'").iloc[0]
+    assert baseline["test/robust_accuracy"] < baseline["test/accuracy"] - 0.05
+    assert "robust accuracy is at radius 0.1." in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("balance", "aim"), [("classes", "Balanced accuracy"), ("cells", "Accuracy with cells balanced")]
+)
+def test_the_frontier_plots_what_training_aimed_at(table, tmp_path, balance, aim):
+    table["init_args"] |= {"balance": balance, "weight": None}
+    row = run_study(on_table(table, {"adversary": ["none"]}), tmp_path / "out").iloc[0]
+    assert f"{aim} against the independence gap" in (tmp_path / "out/report.html").read_text()
+    if balance == "cells":
+        right = [*row.filter(like="test/true_positive_rate/"), *1 - row.filter(like="test/false_positive_rate/")]
+        assert row["test/cell_balanced_accuracy"] == pytest.approx(np.mean(right))
+
+
+def test_a_study_keeps_the_callers_log_level_and_hides_no_fault_of_stacking(small, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG, "pytorch_lightning")
+    monkeypatch.setattr("lightning_fair.study.tasks.train_stack", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run_study(small({"seed": [0]}), tmp_path, jobs=1)
+    assert logging.getLogger("pytorch_lightning").level == logging.DEBUG
+
+
+def test_sigterm_ends_a_study_which_then_resumes(small, tmp_path, monkeypatch):
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(small({"seed": [0]})))
+    command = ["study", f"--config={tmp_path / 'study.yaml'}", f"--out={tmp_path / 'out'}"]
+    with monkeypatch.context() as patch:
+        patch.setattr("lightning_fair.RobustModule.on_train_batch_end", lambda *_: signal.raise_signal(signal.SIGTERM))
+        with pytest.raises(SystemExit, match="143"):
+            main(command)
+    assert main(command) == 0
+
+
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "study.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "study.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="format 3"):
         read_results(tmp_path)
 
 
@@ -177,6 +235,17 @@ def test_the_recommendation_takes_the_tightest_limit_on_each_criterion():
     assert recommend(Section("", settings, 0.1), None).limits == {"independence": 0.1, "separation": 0.02}
 
 
+def test_the_recommendation_takes_the_highest_ratio():
+    sharp, fair = (
+        setting("", [[[50 - wrong, wrong], [wrong, 50 - wrong]]] * 2 + [[[0, 0], [0, 0]]]) for wrong in (5, 10)
+    )
+    for one, limit, value in [(sharp, 0.6, 0.7), (fair, 0.8, 0.85)]:
+        judged = {"limits": limit, "values": value, "kinds": "ratio"}
+        one.outcomes[0]["validation"] |= {part: {"impact ratio": item} for part, item in judged.items()}
+    best = recommend(Section("", [sharp, fair], 0.1), None)
+    assert (best.setting, best.limits, best.failing_seeds) == (fair, {"impact ratio": 0.8}, 0)
+
+
 def test_the_frontier_drops_a_point_that_is_only_as_accurate_as_a_fairer_one():
     points = [(0.3, 0.8), (0.1, 0.7), (0.2, 0.8), (0.1, 0.6), (0.4, 0.9), (0.5, 0.85)]
     assert frontier(points) == [(0.1, 0.7), (0.2, 0.8), (0.4, 0.9)]
@@ -200,7 +269,7 @@ def test_curves_are_drawn_against_each_numeric_axis(small, tmp_path, grid, axes)
 
 def test_a_study_with_no_validation_rows_says_why_it_recommends_nothing(table, tmp_path, capsys):
     table["init_args"]["val_share"] = 0
-    run_study(on_table(table, {"seed": [0]}), tmp_path / "out")
+    run_study(on_table(table, {"model.network": ["Affine"]}), tmp_path / "out")
     for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text()):
         assert "there are no validation rows" in text
 

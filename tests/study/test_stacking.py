@@ -9,9 +9,10 @@ import torch
 
 from lightning_fair import RobustModule
 from lightning_fair.cli import main
+from lightning_fair.config import as_arguments
 from lightning_fair.study import run_study
-from lightning_fair.study.plan import as_arguments, plan_study
-from lightning_fair.study.stacking import is_stackable
+from lightning_fair.study.plan import plan_study
+from lightning_fair.study.tasks import Route, route_of
 
 GRID = {"model.radius": [0.05, 0.15], "seed": [1, 2]}
 MLP = {"class_path": "MLP", "init_args": {"hidden": [16, 16]}}
@@ -57,7 +58,7 @@ def test_every_row_equals_its_ordinary_fit_on_a_weighted_table(table, tmp_path, 
     base = {"data": table, "model": {"network": network}, "trainer": {"max_epochs": 2}}
     config = {"base": base, "grid": GRID, "time_epochs": False}
     stacked, apart = (run_study(config, tmp_path / str(stack), stack=stack, jobs=1) for stack in (True, False))
-    assert stacked["stacked"].all()
+    assert stacked["stacked"].all() == (network == "Affine")
     assert not apart["stacked"].any()
     assert stacked["test/loss"].nunique() == 6
     np.testing.assert_allclose(stacked.filter(like="/loss"), apart.filter(like="/loss"), atol=2e-4)
@@ -88,4 +89,33 @@ def test_random_directions_agree_in_distribution(small, tmp_path):
     ],
 )
 def test_runs_that_would_affect_each_other_are_not_stacked(small, model, trainer):
-    assert not is_stackable(plan_study(small(GRID, model, trainer)).trials[-1].settings)
+    assert route_of(plan_study(small(GRID, model, trainer)).trials[-1]) is not Route.STACKED
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"limit": [0.1, 0.2], "model.constraint.within": [None, "town"]},
+        {"model.constraint": [None, {"ratio": 0.6, "over": "group"}], "model.approval_rate": [0.3, 0.6]},
+    ],
+)
+def test_a_grid_over_rules_trains_once_and_equals_separate_fits(table, tmp_path, monkeypatch, grid):
+    table["init_args"]["favourable"] = 1
+    base = {"data": table, "model.adversary": None, "trainer.max_epochs": 2}
+    config, fits, usual = {"base": base, "grid": grid, "time_epochs": False}, [], RobustModule.on_train_start
+    monkeypatch.setattr(RobustModule, "on_train_start", lambda module: (fits.append(1), usual(module)))
+    shared = run_study(config, tmp_path / "shared", jobs=1)
+    assert (len(fits), set(shared["status"]), shared["val/accuracy"].nunique() > 2) == (1, {"finished"}, True)
+    pd.testing.assert_frame_equal(shared, run_study(config, tmp_path / "apart", stack=False, jobs=1))
+
+    row = shared.iloc[-1]
+    (checkpoint,) = tmp_path.glob(f"shared/fits/{row.run}/**/last.ckpt")
+    for version, (verb, split, verdict) in enumerate(
+        [("validate", "val", "verdict"), ("test", "test", "test_verdict")]
+    ):
+        main([verb, f"--ckpt_path={checkpoint}", f"--trainer.default_root_dir={tmp_path}"])
+        audit = json.loads((tmp_path / f"lightning_logs/version_{version}/audit.json").read_text())
+        assert (audit["verdict"]["status"], audit["accuracy"]) == (
+            row[verdict],
+            pytest.approx(row[f"{split}/accuracy"]),
+        )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_fair.errors import InputError
+from lightning_fair.specs.imports import import_class
 
 #: Key of the marker that stands for a value which plain data cannot hold, such as a DataFrame.
 NOT_STORED = "not_stored"
@@ -80,22 +80,6 @@ def constructor_arguments(instance: object) -> dict[str, Any]:
                 }
         frame = frame.f_back
     return arguments
-
-
-def import_class(path: object, expected: type | tuple[type, ...]) -> type:
-    """Import a class that stored data names, if it is a subclass of the expected type."""
-    module_name, _, name = str(path).rpartition(".")
-    found = None
-    # Importing a package's `__main__` would run it as a program.
-    if all(map(str.isidentifier, module_name.split("."))) and not module_name.endswith(".__main__"):
-        try:
-            found = getattr(importlib.import_module(module_name), name)
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"The stored class {path!r} cannot be imported: {error}.") from error
-    if not (isinstance(found, type) and issubclass(found, expected)):
-        names = " or ".join(base.__name__ for base in (expected if isinstance(expected, tuple) else [expected]))
-        raise InputError(f"The stored class_path {path!r} is not a subclass of {names}, so it is not built.")
-    return found
 
 
 def build(described: Any, expected: type | tuple[type, ...]) -> Any:

@@ -1,0 +1,41 @@
+"""A study's runs, which print nothing, make no report of their own, and share their data."""
+
+import json
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+from lightning_fair.config import Run, Settings
+from lightning_fair.datamodules import BaseTabularDataModule
+from lightning_fair.errors import InputError
+
+MOST_DATA_SETS = 16
+_data_sets: OrderedDict[str, Any] = OrderedDict()
+forget_data = _data_sets.clear
+
+
+def quiet_run(settings: Settings, root: Path | None = None, verb: str = "fit", shares_data: bool = True) -> Run:
+    trainer = settings["trainer"] | {"default_root_dir": root and str(root), "enable_progress_bar": False}
+    model = settings["model"]["init_args"]
+    # A datamodule keeps the columns that a model names, and the levels of its limits.
+    goals = model.get("constraint") or []
+    within = sorted({str(goal["init_args"].get("within")) for goal in (goals if isinstance(goals, list) else [goals])})
+    key = json.dumps([settings["data"], model.get("network"), model.get("region"), within or ["None"]])
+    shared = {"data": _data_sets[key]} if shares_data and key in _data_sets else {}
+    run = Run(settings | {"trainer": trainer}, verb, reports=False, **shared)
+    if not isinstance(run.datamodule, BaseTabularDataModule):
+        raise InputError("A study needs a datamodule that is built on BaseTabularDataModule.")
+    run.datamodule.verbose = False
+    if shares_data and not shared:
+        run.datamodule.prepare_data()
+        _data_sets[key] = run.datamodule
+        if len(_data_sets) > MOST_DATA_SETS:
+            _data_sets.popitem(last=False)
+    return run
+
+
+def prepared_run(settings: Settings) -> Run:
+    """Its model has met its data, and has the weights that `fit` would start from."""
+    run = quiet_run(settings)
+    run.model.prepare(run.datamodule)
+    return run
