@@ -319,6 +319,7 @@ def test_a_kill_part_way_keeps_the_earlier_output(checkpoint, folder, tmp_path):
     arguments = [
         "predict",
         "--ckpt_path=doomed.ckpt",
+        "--trust=doomed",
         "--input=rows",
         "--output=out.csv",
         "--overwrite",

@@ -109,6 +109,7 @@ class LastCheckpoint(pl.callbacks.Checkpoint):
 
     def __init__(self) -> None:
         self.every_epoch, self._has_ended = True, False
+        self._stopped_short_of: int | None = None
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.fast_dev_run or not (self.every_epoch or self._has_ended):  # type: ignore[attr-defined]
@@ -121,12 +122,20 @@ class LastCheckpoint(pl.callbacks.Checkpoint):
     def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         # A fit may train no epoch, and other callbacks may have changed the weights as it ended.
         self._has_ended = True
+        if trainer.should_stop and not any(isinstance(one, pl.callbacks.Timer) for one in trainer.callbacks):  # type: ignore[attr-defined]
+            self._stopped_short_of = trainer.max_epochs
         self.on_train_epoch_end(trainer, pl_module)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"has_ended": self._has_ended}
+        return {"has_ended": self._has_ended, "stopped_short_of": self._stopped_short_of}
 
     @classmethod
-    def was_cut_short(cls, checkpoint: Mapping[str, Any]) -> bool:
-        """Whether the run had yet to write its report, which comes before the last save."""
-        return not checkpoint.get("callbacks", {}).get(cls.__qualname__, {"has_ended": True})["has_ended"]
+    def epochs_spent(cls, checkpoint: Mapping[str, Any], trained: int) -> int | None:
+        """The `max_epochs` that a run has used up, which is more than it trained if it stopped by itself.
+
+        None if it was cut short, be it only of its report, which comes before the last save.
+        """
+        state = checkpoint.get("callbacks", {}).get(cls.__qualname__)
+        if state is None:
+            return trained
+        return max(trained, state["stopped_short_of"] or 0) if state["has_ended"] else None

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from lightning_fair import specs
+from lightning_fair import report, specs
 from lightning_fair.audit import exit_code
 from lightning_fair.callbacks import EpochTimer, FairnessReport
 from lightning_fair.callbacks.progress import RunProgress
@@ -101,6 +101,9 @@ class Run:
                 _require_work_left(checkpoint, trainer)
             # Before the Trainer sets the data up, so that no columns are fitted but the stored ones.
             self.model.on_load_checkpoint(checkpoint)
+        for reporter in self.callbacks(FairnessReport):
+            if reporter.folder and reporter.save:
+                report.require_free(reporter.folder, for_run=True)
         is_judged = self.verb in ("validate", "test")
         stage = partial(getattr(trainer, self.verb), verbose=False) if is_judged else trainer.fit
         try:
@@ -150,12 +153,14 @@ def exit_on_sigterm() -> Iterator[None]:
 
 def _require_work_left(checkpoint: Mapping[str, Any], trainer: pl.Trainer) -> None:
     epochs = len(checkpoint[checkpoints.KEY]["run"]["history"])
-    limits = {"epochs": (trainer.max_epochs, epochs), "steps": (trainer.max_steps, checkpoint["global_step"])}
+    if (spent := LastCheckpoint.epochs_spent(checkpoint, epochs)) is None:
+        return
+    limits = {"epochs": (trainer.max_epochs, spent), "steps": (trainer.max_steps, checkpoint["global_step"])}
     for unit, (most, done) in limits.items():
-        if most is not None and 0 <= most <= done and not LastCheckpoint.was_cut_short(checkpoint):
+        if most is not None and 0 <= most <= done:
             raise InputError(
-                f"This run has finished its {done} {unit}. Raise --trainer.max_{unit} to go on, use tune for another "
-                "decision rule, or validate for its report."
+                f"This run has finished, after {epochs} epochs. Raise --trainer.max_{unit} above {done} to go on, use "
+                "tune for another decision rule, or validate for its report."
             )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from lightning_fair.datamodules.population import Population
 from lightning_fair.datamodules.splits import TEST, TRAIN, UNUSED, VAL
+from lightning_fair.errors import printable
 from lightning_fair.schema import Schema
 from lightning_fair.schema.notes import describe_reading
 
@@ -30,4 +31,4 @@ def describe_data(population: Population, schema: Schema, left_out: Mapping[str,
         lines.append(f"People are known by {population.identity}. Each has up to {most:,} rows, all in one split.")
     text = "\n".join([*lines, "Columns:", describe_reading(schema, left_out)])
     # Names come from the table, and a terminal would obey any escape codes in them.
-    return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text)
+    return printable(text)

@@ -78,5 +78,6 @@ def _as_now(old: Settings, new: Settings) -> Settings:
     if model["network"] and model["network"]["class_path"].endswith(".EmbeddedMLP"):
         model["network"]["init_args"] |= old_model["init_args"]["network"]["init_args"]
         model["network"]["init_args"] |= {"members": 1, "max_ramps": None}
+        model["attack_every"] = 1
     data |= {name: then for name, then in {"standardise": "plain", "person": False}.items() if data.get(name) is True}
     return settings

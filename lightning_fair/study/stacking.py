@@ -51,6 +51,7 @@ def is_stackable(run: Run) -> bool:
         type(module) is RobustModule
         and type(module.problem.architecture) in (Affine, MLP, ResNet)
         and (not model["adversary"] or _path(model["adversary"]).startswith("lightning_fair."))
+        and (module.attack_every or module.problem.attack_every) == 1
         and not (module.goals or module.tuner.changes_decisions or run.datamodule.roles.teacher)
         and not (region.get("learn_sensitive") or region.get("group_radius"))
         and (not optimizer or _path(optimizer) in [f"torch.optim.{name}" for name in ELEMENTWISE])

@@ -80,7 +80,11 @@ def test_a_stored_run_fits_no_columns_afresh(monkeypatch):
     command("fit", "--ckpt_path", path, "--trainer.max_epochs=2")
 
 
-def test_resuming_a_finished_run_says_how_to_go_on(capsys):
-    path = last_checkpoint(command("fit", *BRIEF))
+STOPS_EARLY = {"class_path": "EarlyStopping", "init_args": {"monitor": "val/loss", "min_delta": 9, "patience": 1}}
+
+
+@pytest.mark.parametrize("flags", [[], ["--trainer.max_epochs=9", f"--trainer.callbacks={json.dumps(STOPS_EARLY)}"]])
+def test_resuming_a_finished_run_says_how_to_go_on(capsys, flags):
+    path = last_checkpoint(command("fit", *BRIEF, *flags, "--report.save=false"))
     assert "--trainer.max_epochs" in cases.refusal(capsys, "fit", "--ckpt_path", path)
     assert len(list(Path("lightning_logs").iterdir())) == 1
