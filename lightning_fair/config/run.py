@@ -22,7 +22,7 @@ from lightning_fair.files import PathLike
 from lightning_fair.model import checkpoints
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import cli, pl
-from lightning_fair.specs.imports import only_trusted, remember
+from lightning_fair.specs.imports import only_trusted
 from lightning_fair.training import storage
 
 #: With these, a fit goes straight to its end, where the rule is fitted.
@@ -52,8 +52,6 @@ class Run:
             config.seed_everything = pl.seed_everything(None if seed is True else seed, workers=True, verbose=False)
         self.settings: Settings = dict(source) if isinstance(source, Mapping) else settled(config, verb)
         self._parts = parser.instantiate(config)
-        if verb == "fit" and not config.ckpt_path:
-            remember(self.settings)
         self.model: RobustModule = made.get("model") or self._parts.model
         self.datamodule: Any = made.get("data") or self._parts.data
         # The second is what Lightning sends to the loggers as the run's hyperparameters.

@@ -40,7 +40,8 @@ class _Split:
             self.trained.add(prediction, batch.y, batch.group, weight)
             if module.limits:
                 about_rows: dict[str, Any] = {"weights": batch.weight, "levels": batch.level, "repeats": batch.repeats}
-                self.tally.add(prediction, batch.y, batch.group, **about_rows)
+                arrays = {name: part.numpy() for name, part in about_rows.items() if part is not None}
+                self.tally.add(prediction, batch.y, batch.group, **arrays)
 
     def merge(self, other: "_Split") -> None:
         self.totals.merge(other.totals)

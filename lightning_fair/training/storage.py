@@ -12,8 +12,9 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_fair import files, specs
 from lightning_fair.errors import InputError
-from lightning_fair.model.checkpoints import read_checkpoint
+from lightning_fair.model.checkpoints import KEY, read_checkpoint
 from lightning_fair.namespace import pl
+from lightning_fair.specs.imports import remember
 
 #: Model arguments that are factories, with the class that each must make.
 FACTORIES: dict[str, type] = {"optimizer": Optimizer, "lr_scheduler": LRScheduler}
@@ -29,6 +30,7 @@ class SafeCheckpointIO(pl.plugins.TorchCheckpointIO):
         content = io.BytesIO()
         torch.save(checkpoint, content)
         files.write_bytes(path, content.getvalue())
+        remember(checkpoint.get(KEY, {}).get("config"))
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         return read_checkpoint(path)

@@ -32,7 +32,8 @@ os.chdir("elsewhere")
 for path in sys.argv[1:]:
     torch.load(path, weights_only=True)
     torch.save(RobustModule.load_from_checkpoint(path).state_dict(), path + ".weights")
-    assert main(["test", "--ckpt_path", path]) == 0
+    # One epoch may well miss its limit, which is exit code 1.
+    assert main(["test", "--ckpt_path", path]) in (0, 1)
 """
 
 
