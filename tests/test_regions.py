@@ -7,6 +7,7 @@ from torch import nn
 
 from lightning_fair.adversaries import TRS, RandomDirection, perturb
 from lightning_fair.adversaries.regions import Region
+from lightning_fair.config import Run
 from lightning_fair.errors import InputError
 from lightning_fair.schema import CategoricalColumn, Grouping, Label, NumericColumn, Schema
 
@@ -47,6 +48,12 @@ def test_a_schema_with_no_range_keeps_the_plain_ball():
     assert Region().basis(6, SCHEMA).is_round
     assert Region(bounds=False).basis(1, with_range).is_round
     assert attacked(torch.tensor([[0.5]]), Region().basis(1, with_range), radius=3).item() in (0, 1)
+
+
+def test_an_open_bound_survives_the_command_line():
+    region = Run(["--model.region.bounds={x1: [0, null], x2: [-.inf, 1]}"]).model.region
+    low, high = region.basis(2, schema_of(NumericColumn("x1"), NumericColumn("x2"))).limits
+    assert (low.tolist(), high.tolist()) == ([0, -math.inf], [math.inf, 1])
 
 
 def test_every_named_column_is_listed_once():
@@ -173,6 +180,7 @@ SPOUSES = {"role": ["Husband", "Wife"]}
         (lambda: Region(bounds=[1, 0]), "wrong way round"),
         (lambda: Region(bounds={"age": 60}), r"\[low, high\]"),
         (lambda: Region(swaps=-1), "swaps"),
+        (lambda: Region(swaps=1.5), "whole number"),
         (lambda: Region(swappable=["role"]), "Set swaps"),
         (lambda: matrix(Region(by={"agee": 1})), "column 'agee'"),
         (lambda: matrix(Region(only_up=["role"])), "'role' is categorical"),

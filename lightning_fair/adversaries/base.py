@@ -116,6 +116,7 @@ def perturb(
             with open_objective(network, x, y, swappable, loss, source) as objective:
                 x = objective.moved(adversary.swap(objective, swaps))
         if not basis.size:
+            radius_column(radius, x)
             return x
         with open_objective(network, x, y, basis, loss, source) as objective:
             room = objective.room(radius_column(radius, objective.x))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 import torch
@@ -14,6 +13,9 @@ from lightning_fair.adversaries.inputs import Inputs, Name
 from lightning_fair.errors import InputError, listed, require_between
 from lightning_fair.schema import NO_GROUP, CategoricalColumn, Schema, index_of, value_key
 from lightning_fair.specs import Describable
+
+#: `[low, high]`. The command line hands a nested null on as the text "None".
+Ends = Sequence[float | str | None]
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Region(Describable):
     sensitive_scale: float = 1.0
     by: Mapping[Name, float] | None = None
     box: bool = False
-    bounds: bool | Mapping[Name, Sequence[float | None]] | Sequence[float | None] = True
+    bounds: bool | Mapping[Name, Ends] | Ends = True
     only_up: Sequence[Name] = ()
     only_down: Sequence[Name] = ()
     whole: bool | Sequence[Name] = False
@@ -78,7 +80,8 @@ class Region(Describable):
             require_between(f"The radius of group {group!r}", radius, 0)
         require_between("default_scale", self.default_scale or 0, 0)
         require_between("sensitive_scale", self.sensitive_scale, 0)
-        require_between("swaps", self.swaps, 0)
+        if self.swaps < 0 or self.swaps % 1:
+            raise InputError(f"swaps must be a whole number of columns, from 0, not {self.swaps}.")
         if self.swappable and not self.swaps:
             raise InputError("swappable names columns, but none may be swapped. Set swaps to 1 or more.")
         for name, values in (self.between or {}).items():
@@ -146,7 +149,7 @@ class Region(Describable):
             return self.scale
         return {} if self.scale is None else dict(enumerate(self.scale))
 
-    def _named_bounds(self) -> Mapping[Name, Sequence[float | None]]:
+    def _named_bounds(self) -> Mapping[Name, Ends]:
         return self.bounds if isinstance(self.bounds, Mapping) else {}
 
     def _shared_bounds(self) -> tuple[float, float] | None:
@@ -245,7 +248,7 @@ class Region(Describable):
                 "The region sets swaps, but no categorical column is free to be swapped: there is none, or each is "
                 "fixed, scaled or in the sensitive subspace."
             )
-        return Swaps.among(self.swaps, whole_columns)
+        return Swaps.among(int(self.swaps), whole_columns)
 
     def _named_directions(self, inputs: Inputs) -> list[Tensor]:
         directions = []
@@ -260,10 +263,12 @@ class Region(Describable):
         return directions
 
 
-def _ends(pair: Sequence[float | None], what: str) -> tuple[float, float]:
-    if not isinstance(pair, Sequence) or len(pair) != 2 or not all(isinstance(end, Real | None) for end in pair):
-        raise InputError(f"{what} must be [low, high], with null for an open end, not {pair!r}.")
-    low, high = (open_end if end is None else end for end, open_end in zip(pair, (-math.inf, math.inf), strict=True))
+def _ends(pair: Ends, what: str) -> tuple[float, float]:
+    try:
+        pairs = zip(pair, (-math.inf, math.inf), strict=True)
+        low, high = (open_end if end is None or end == "None" else float(end) for end, open_end in pairs)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be [low, high], with null for an open end, not {pair!r}.") from error
     if not low <= high:
         raise InputError(f"{what} are the wrong way round: {low} is not below {high}. Write [low, high].")
     return low, high

@@ -66,9 +66,11 @@ class Room:
     @property
     def stride(self) -> Tensor:
         """What the length of a step is a multiple of."""
-        if self.basis.is_box and self.low is not None and self.high is not None:
-            return torch.maximum(self.high, -self.low)
-        return self.radius
+        if self.low is None or self.high is None:
+            return self.radius
+        corner = torch.maximum(self.high, -self.low)
+        # Limits may leave far less room than the radius does.
+        return corner if self.basis.is_box else torch.minimum(self.radius, lengths(corner))
 
     def sides(self) -> tuple[Tensor, Tensor]:
         """The least and greatest value of each part of `z` by itself."""
