@@ -138,3 +138,13 @@ def test_memory_is_linear_in_the_number_of_inputs(derivatives):
         moved = perturb(network, x, y, TRS(derivatives=derivatives), 1.0, region)
     assert largest.numbers == x.numel()
     assert (zoo.margins(network, moved, y) > zoo.margins(network, x, y)).all()
+
+
+@pytest.mark.parametrize("norm", [torch.nn.LayerNorm, zoo.batch_norm])
+def test_normalised_networks_get_steps_by_each_rows_own_radius(norm):
+    network, (x, y) = zoo.plain(1, norm(32), torch.nn.GELU(), inputs=20, width=32).eval(), zoo.rows(200, shape=(20,))
+    x, radius = x / 8, torch.tensor([0.5, 0.1]).repeat(100)
+    moved, longest = (perturb(network, x, y, adversary, radius) for adversary in (TRS(), PGD(60)))
+    gain, most = (zoo.margins(network, rows, y) - zoo.margins(network, x, y) for rows in (moved, longest))
+    assert gain.sum() > 0.99 * most.sum()
+    torch.testing.assert_close(moved[1::2], perturb(network, x[1::2], y[1::2], TRS(), 0.1))

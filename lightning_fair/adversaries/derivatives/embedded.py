@@ -1,6 +1,7 @@
 """The written-out chain rule behind a piecewise-linear embedding, whose first layer is a look-up in a table."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +14,11 @@ from lightning_fair.adversaries.derivatives.objective import Expansion, Objectiv
 from lightning_fair.adversaries.derivatives.segments import Windows, segments_of
 from lightning_fair.adversaries.room import Room
 from lightning_fair.networks.stack import split_rows
+from lightning_fair.trust_region.ball import lengths, project_in_place
 
-# Rounds of the search for the price at which the columns share the ball. A third gains about 0.003 of strength.
-PRICE_ROUNDS = 2
+# Rounds of the search for the price at which the columns share the ball. Two do for smooth columns, but one
+# that jumps, as Adult's capital gain does, needs these for a strength of 0.98. Each costs a twentieth of an attack.
+PRICE_ROUNDS = 6
 
 
 class EmbeddedChainObjective(ChainObjective):
@@ -60,9 +63,15 @@ class EmbeddedChainObjective(ChainObjective):
         slopes = (self._slopes @ slope.to(self._slopes)).gather(0, ids.flatten(0, 1)).view(ids.shape)
         slopes.mul_(self.basis.all_scales(slopes)[:, None]).add_(self._backward_weights[0].T @ slope)
         radius = None if self.basis.is_box else room.radius[:, 0].to(slopes)
-        best = self._windows.maximise(slopes[None], radius, PRICE_ROUNDS)[1][0].T.to(self.x).contiguous()
-        # No price may share out the ball exactly. Filling it gains more than stopping short.
-        return value, best if radius is None else room.furthest(best)
+        best = self._windows.maximise(slopes[None], radius, PRICE_ROUNDS)[1][0]
+        on_knot = (self._windows.ends - best).abs_().amin(0) == 0
+        best, held = (part.T.to(self.x).contiguous() for part in (best, best * on_knot))
+        if radius is None:
+            return value, best
+        # No price may share out the ball exactly. Columns on a knot are at a peak, so the others make up the length.
+        held = project_in_place(held, room.radius)
+        left = (room.radius.square() - lengths(held).square_()).clamp_min_(0).sqrt_()
+        return value, held + replace(room, radius=left).furthest(best.masked_fill_(on_knot.T, 0))
 
     def _segment_ids(self, right: bool) -> Tensor:
         places = torch.searchsorted(self._knots, self._positions, right=right)

@@ -144,7 +144,7 @@ class Windows(NamedTuple):
         `rounds` that search for the best price gives a true bound.
 
         Returns:
-            The bound, `[Q, B]`, and the `z` of the last round, `[Q, n, B]`, which may be outside the ball.
+            The bound, `[Q, B]`, and the `z` of the best price, `[Q, n, B]`, which may be outside the ball.
         """
         left, right = self.ends[:-1], self.ends[1:]
         behind = (slopes * self.ends.clamp_max(0).diff(dim=0)).sum(1, keepdim=True)
@@ -161,12 +161,15 @@ class Windows(NamedTuple):
         # The best price if every function were linear.
         price = (gains.square().sum(1).sqrt_() / (2 * squared)).clamp_min_(tiny)
         too_low, too_high = torch.zeros_like(price), torch.full_like(price, torch.inf)
+        best, least = None, too_high
         for remaining in reversed(range(rounds)):
             mu = price[:, None, None]
             z = (slopes * (0.5 / mu)).clamp_(left, right)
             gains, place = torch.addcmul(slopes, z, mu, value=-1).mul_(z).add_(at_zero).max(1, keepdim=True)
             z = z.gather(1, place)[:, 0]
-            bound = torch.minimum(bound, gains.sum((1, 2)).addcmul_(price, squared))
+            priced = gains.sum((1, 2)).addcmul_(price, squared)
+            best = z if best is None else z.where((priced < least)[:, None], best)
+            least = torch.minimum(least, priced)
             if remaining:
                 excess = z.square().sum(1).div_(squared)
                 too_low, too_high = price.where(excess > 1, too_low), too_high.where(excess > 1, price)
@@ -174,4 +177,5 @@ class Windows(NamedTuple):
                 guess = (price * excess.clamp_(0.1, 10)).clamp_min_(tiny)
                 middle = (too_low * too_high).sqrt_()
                 price = guess.where((too_low == 0) | too_high.isinf(), middle)
-        return bound, z
+        assert best is not None
+        return torch.minimum(bound, least), best
