@@ -57,6 +57,10 @@ class Batch:
     def take(self, rows: Tensor | slice) -> "Batch":
         return self.map(lambda part: part[rows])
 
+    def spread(self, most_rows: int) -> "Batch":
+        """Rows from all along the batch."""
+        return self.take(slice(None, None, max(1, -(-len(self.y) // most_rows))))
+
     def chunks(self) -> Iterator["Batch"]:
         """In parts small enough for a wide embedding of one to stay in the cache."""
         return (self.take(slice(start, start + CHUNK_ROWS)) for start in range(0, len(self.y), CHUNK_ROWS))

@@ -1,7 +1,6 @@
 """The LightningModule that trains against each row's worst perturbation."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Self
 
 import torch
@@ -12,25 +11,21 @@ from lightning_fair.adversaries import TRS, Adversary, perturb
 from lightning_fair.adversaries.regions import Region
 from lightning_fair.assessment import assess
 from lightning_fair.batch import Batch
-from lightning_fair.constraints import GapConstraint, GapGoal, Steering
+from lightning_fair.constraints import GapConstraint, GapGoal
 from lightning_fair.decisions import Utility
 from lightning_fair.errors import InputError, require_between
 from lightning_fair.model import Model, checkpoints
 from lightning_fair.namespace import cli, pl, warn_if_mixed
 from lightning_fair.networks import Architecture, EmbeddedMLP, GivenScore
-from lightning_fair.networks.logits import cross_entropy, one_logit
+from lightning_fair.networks.logits import cross_entropy
 from lightning_fair.schema import Schema
 from lightning_fair.training import defaults, optimizers, storage, weight_callbacks
+from lightning_fair.training.course import Course
 from lightning_fair.training.evaluation import Evaluation
-from lightning_fair.training.history import EpochLoss, epoch_figures, has_converged
-from lightning_fair.training.keeper import Keeper
 from lightning_fair.training.loaders import inputs_and_groups, tabular_data
 from lightning_fair.training.logging import is_watched, log_figures
-from lightning_fair.training.loss import loss_weights, mean_loss, training_logits
+from lightning_fair.training.loss import loss_weights, mean_loss, steering_penalty, training_logits
 from lightning_fair.training.problem import Problem
-from lightning_fair.training.ranks import copy_from_first_rank, sum_ranks
-from lightning_fair.training.resuming import Resumer
-from lightning_fair.training.splits import stored_arguments
 from lightning_fair.training.tuning import Tuner, is_cross_fitted
 
 
@@ -124,19 +119,14 @@ class RobustModule(pl.LightningModule):
         constraints = [goal for goal in self.goals if isinstance(goal, GapConstraint)]
         self.limits = [constraint.as_limit() for constraint in constraints]
         self.tuner = Tuner(Utility(maximise, costs, approval_rate, threshold), constraints)
-        #: The logged figures of each training epoch.
-        self.history: list[dict[str, float]] = []
         arguments = specs.describe(specs.constructor_arguments(self))
         #: The settings that a checkpoint stores. The command line adds its own sections.
         self.run_config: dict[str, Any] = {
             "model": {"class_path": specs.class_path(type(self)), "init_args": arguments}
         }
         self.save_hyperparameters(arguments)
-        self._keeper, self._resumer, self._epoch_loss = Keeper(), Resumer(), EpochLoss()
-        self._steering: Steering | None = None
+        self.course = Course()
         self._evaluation: Evaluation | None = None
-        self._validated: dict[str, float] = {}
-        self._averages = self._chooses = False
 
     def build_network(self, inputs: int, outputs: int) -> nn.Module:
         """Make the network, once the data has given its sizes. `outputs` is 1 for two classes.
@@ -157,8 +147,9 @@ class RobustModule(pl.LightningModule):
         loss = self.loss(worst)
         if self.clean_weight:
             loss = torch.lerp(loss, self.loss(clean), self.clean_weight)
-        self._epoch_loss.add(loss)
-        return loss if self._steering is None else loss + self._penalty(clean)
+        self.course.epoch_loss.add(loss)
+        steering = self.course.steering
+        return loss if steering is None else loss + steering_penalty(steering, *training_logits(self.network, clean))
 
     def loss(self, batch: Batch) -> Tensor:
         return mean_loss(self.row_loss, *training_logits(self.network, batch), self.problem.balance)
@@ -180,13 +171,6 @@ class RobustModule(pl.LightningModule):
             return 1.0
         return min((self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches) / self.warmup_epochs, 1.0)
 
-    def _penalty(self, batch: Batch) -> Tensor:
-        assert self._steering is not None
-        logits, rows = training_logits(self.network, batch)
-        return torch.compiler.disable(self._steering.penalty)(
-            one_logit(logits), rows.y, rows.group, rows.weight, rows.level
-        )
-
     @property
     def model(self) -> Model:
         """The network with its schema, calibration and decision rule."""
@@ -201,7 +185,12 @@ class RobustModule(pl.LightningModule):
     @property
     def kept_epoch(self) -> int | None:
         """The epoch whose weights the run keeps, if it chose one."""
-        return self._keeper.best_epoch
+        return self.course.keeper.best_epoch
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """The logged figures of each training epoch."""
+        return self.course.history
 
     @property
     def is_fitting(self) -> bool:
@@ -222,7 +211,7 @@ class RobustModule(pl.LightningModule):
 
     def setup(self, stage: str) -> None:
         storage.use_safe_checkpoints(self.trainer)
-        self._resumer = Resumer()
+        self.course = Course() if stage == "fit" else self.course
         self.prepare(tabular_data(self.trainer))
         if stage == "fit" and isinstance(self.problem.architecture, GivenScore):
             self.trainer.fit_loop.max_epochs = 0
@@ -242,71 +231,49 @@ class RobustModule(pl.LightningModule):
             self.parameters(), self.optimizer, clips, settings, lr=self.lr, weight_decay=self.weight_decay
         )
         scheduler = self.lr_scheduler(optimizer) if self.lr_scheduler else None
-        self._resumer.note(optimizer, scheduler)
+        self.course.resumer.note(optimizer, scheduler)
         return optimizers.with_scheduler(optimizer, scheduler, (trainer and trainer.check_val_every_n_epoch) or 1)
 
     # Training
 
+    @property
+    def steered_goals(self) -> list[GapGoal]:
+        """Where every row can tune a rule that corrects scores, that rule meets a limit better than steering does."""
+        rule_suffices = is_cross_fitted(self.model) and self.tuner.utility.threshold not in ("fixed", "shared")
+        return [goal for goal in self.goals if not (rule_suffices and isinstance(goal, GapConstraint))]
+
     def on_fit_start(self) -> None:
-        trainer, problem = self.trainer, self.problem
+        problem, is_resuming = self.problem, self.course.resumer.is_resuming
         # A loaded model is in eval mode, and Lightning would train it so.
         if not self.training:
             self.train()
-        problem.start_fit(trainer, self.network, self._resumer.is_resuming)
-        if not self._resumer.is_resuming:
-            self._keeper, self.history, self._steering = Keeper(), [], self._new_steering()
-            problem.model, self.tuner.tuned_for = Model(nn.Identity(), self.schema, inputs=problem.model.inputs), []
-        self._epoch_loss = EpochLoss()
-        self.tuner.gather(trainer, self.model, problem.scope, problem.balance, problem.monotone_inputs)
+        problem.start_fit(self.trainer, self.network, is_resuming)
+        self.course.steer(self.steered_goals, problem.scope)
+        self.tuner.start_fit(self.trainer, self.model, problem, is_resuming)
         if self.adversary is not None:
-            is_plain = not (self._overrides("row_loss") or self.clean_weight) and len(problem.scope.label.classes) == 2
-            defaults.point_out_futile_attacks(
-                trainer, self.network, self.adversary, problem.threat, self.radius * is_plain
-            )
-
-    def _new_steering(self) -> Steering | None:
-        """Where every row can tune a rule that corrects scores, that rule does better alone than after steering."""
-        rule_suffices = is_cross_fitted(self.model) and self.tuner.utility.threshold not in ("fixed", "shared")
-        goals = [goal for goal in self.goals if not (rule_suffices and isinstance(goal, GapConstraint))]
-        scope = self.problem.scope
-        return Steering(goals, len(scope.grouping.names), len(scope.label.classes), scope) if goals else None
+            radius = 0.0 if self._overrides("row_loss") or self.clean_weight else self.radius
+            defaults.point_out_futile_attacks(self.trainer, self.network, self.adversary, problem.threat, radius)
 
     def on_train_start(self) -> None:
         if self.optimizer is None and not self._overrides("configure_optimizers"):
             optimizers.fuse_on_one_thread(self.trainer.optimizers[0])
-        self._resumer.mend(self.trainer, self.history)
         by_default = self.problem.architecture is not None and self.problem.architecture.averaged
-        wanted = by_default or bool(self.goals) if self.average_weights is None else self.average_weights
-        self._averages = wanted and not weight_callbacks.are_in_charge(self.trainer)
-        self._chooses = by_default and self._steering is None and not weight_callbacks.choose_the_epoch(self.trainer)
-        self._keeper.start_training(self._chooses)
+        averages = by_default or bool(self.goals) if self.average_weights is None else self.average_weights
+        self.problem.model = self.tuner.untuned(self.model)
+        self.course.start(self.trainer, averages, may_choose=by_default)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if self._averages:
-            self._keeper.update_average(self)
-        if self._steering is not None and self._steering.is_due:
-            self._steering.update(partial(sum_ranks, self.trainer))
-
-    def _close_steps(self) -> float:
-        """Finish the bookkeeping of the steps so far, before anything is validated or saved. Returns their loss."""
-        # Each rank has batch statistics of its own, and all must judge the model that the first one saves.
-        copy_from_first_rank(self.trainer, [*self.buffers(), *self._keeper.average])
-        if self._steering is not None:
-            self._steering.update(partial(sum_ranks, self.trainer))
-        return self._epoch_loss.mean(self.trainer, self)
+        self.course.end_step(self)
 
     def on_train_epoch_end(self) -> None:
-        log_figures(self, {"train/loss": self._close_steps()})
-        self.history = [*self.history, epoch_figures(self.trainer, self._validated)]
-        self._epoch_loss, self._validated = EpochLoss(), {}
-        self.trainer.should_stop |= self._chooses and has_converged(self.history, self.problem.least_epochs)
+        self.course.end_epoch(self, self.problem.least_epochs)
 
     def on_fit_end(self) -> None:
         self.finish()
 
     def finish(self) -> None:
         """Put the weights that the run keeps in place of those in training, and fit their rule, as `fit` ends."""
-        self._keeper.load_kept(self)
+        self.course.keeper.load_kept(self)
         self.problem.model = self.tuner.tuned(self.model)
 
     # Validating, testing and predicting
@@ -316,8 +283,7 @@ class RobustModule(pl.LightningModule):
         if not self.is_fitting:
             self.problem.require_held_out(self.trainer, "val_path")
         elif not self.trainer.sanity_checking:
-            self._close_steps()
-            self._keeper.load_average(self)
+            self.course.start_validation(self)
             if self.tuner.changes_decisions and is_watched(self.trainer):
                 self.problem.model = self.tuner.tuned(self.model)
 
@@ -347,13 +313,10 @@ class RobustModule(pl.LightningModule):
         assert self._evaluation is not None
         figures = self._evaluation.figures(self.trainer, self.problem.scope, self.limits)
         if self.is_fitting and not self.trainer.sanity_checking:
-            if self._chooses:
-                self._keeper.offer(self, figures["val/loss"], self.current_epoch)
-            self._keeper.load_training_weights(self)
+            self.course.end_validation(self, figures["val/loss"])
             if self.tuner.changes_decisions and not is_watched(self.trainer):
                 # No rule was fitted, so these are not the decisions that the epoch's model would make.
                 figures = {"val/loss": figures["val/loss"]}
-            self._validated = figures
         log_figures(self, figures)
 
     def on_test_epoch_end(self) -> None:
@@ -370,37 +333,23 @@ class RobustModule(pl.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """`state_dict` holds the model that the run keeps, and `training` what resuming needs."""
-        with self._keeper.saving(self, checkpoint["state_dict"]) as (checkpoint["state_dict"], in_training):
+        with self.course.keeper.saving(self, checkpoint["state_dict"]) as (checkpoint["state_dict"], in_training):
             self.problem.model = self.tuner.tuned(self.model)
         storage.make_plain(checkpoint)
-        checkpoint[checkpoints.KEY] = self._details() | {
-            "training": self._resumer.state_dict(self.trainer)
-            | {
-                "weights": in_training,
-                "keeper": self._keeper.state_dict(),
-                "aims": specs.describe(self.goals),
-                "steering": self._steering and self._steering.state_dict(),
-            }
-        }
+        training = self.course.state_dict(self.trainer) | {"weights": in_training}
+        checkpoint[checkpoints.KEY] = self._details() | {"training": training}
 
     def _details(self) -> dict[str, Any]:
-        config = dict(self.run_config)
-        if (data := tabular_data(self._trainer)) and ("data" not in config or specs.is_stored(data.arguments)):
-            config["data"] = {"class_path": specs.class_path(type(data)), "init_args": stored_arguments(data)}
-        # Lightning's learning rate finder sets this after the module is made.
-        if self.lr is not None and self.lr != config["model"]["init_args"].get("lr") and type(self) is RobustModule:
-            config["model"] = config["model"] | {"init_args": config["model"]["init_args"] | {"lr": float(self.lr)}}
         stored = self.problem.to_dict(is_built_in=not self._overrides("build_network"))
-        stored["run"] |= {"history": self.history, "kept_epoch": self.kept_epoch}
-        stored["run"] |= {"nearest_limit": self.tuner.nearest_limit, "tuned_for": self.tuner.tuned_for}
-        return {"format": checkpoints.FORMAT, "config": config, **stored}
+        stored["run"] |= self.tuner.state_dict() | {"history": self.history, "kept_epoch": self.kept_epoch}
+        return {"format": checkpoints.FORMAT, "config": storage.config_of(self), **stored}
 
     def _restore(self, stored: dict[str, Any]) -> None:
         self.problem.restore(stored)
         self.prepare(tabular_data(self._trainer))
-        run, self._keeper = stored["run"], Keeper()
-        self.history, self._keeper.best_epoch = run["history"], run["kept_epoch"]
-        self.tuner.nearest_limit, self.tuner.tuned_for, self.tuner.fitter = run["nearest_limit"], run["tuned_for"], None
+        self.tuner.load_state_dict(stored["run"])
+        self.course = Course()
+        self.course.history, self.course.keeper.best_epoch = stored["run"]["history"], stored["run"]["kept_epoch"]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = checkpoints.own_part(checkpoint)
@@ -408,14 +357,7 @@ class RobustModule(pl.LightningModule):
         if self.strict_loading:
             checkpoints.require_fitting_weights(self, checkpoint["state_dict"])
         if self.is_fitting:
-            training = stored["training"]
-            self._keeper.load_state_dict(training["keeper"], kept=checkpoint["state_dict"])
-            self._resumer.load_state_dict(self.trainer, training)
-            checkpoint["state_dict"] = training["weights"] or checkpoint["state_dict"]
-            self._steering = self._new_steering()
-            # Multipliers mean nothing under other limits.
-            if self._steering and training["steering"] and training["aims"] == specs.describe(self.goals):
-                self._steering.load_state_dict(training["steering"])
+            self.course.resume(self.trainer, stored["training"], checkpoint)
 
     def teardown(self, stage: str) -> None:
         """A forked or spawned worker hands only `state_dict()` back, to a module that may have no network yet."""

@@ -67,7 +67,7 @@ def test_the_radius_warms_up_step_by_step():
 
 
 def test_a_region_names_columns_and_groups():
-    frame, region = people(), Region(fixed=["years"], group_radius={"Female": 0.3})
+    frame, region = people(), Region(fixed=["years"], bounds=False, group_radius={"Female": 0.3})
     frame.loc[::7, "sex"] = None
     data = table(frame)
     delta, group = moves(RobustModule(nn.Linear(data.schema.width, 1), radius=0.1, region=region), data)

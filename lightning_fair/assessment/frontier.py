@@ -20,15 +20,17 @@ from lightning_fair.metrics.scores import auc
 
 #: From the loosest to the tightest.
 STEPS = {"gap": (0.3, 0.2, 0.15, 0.1, 0.075, 0.05, 0.03, 0.02, 0.01), "ratio": (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)}
+STATUSES = ("met", "inconclusive", "not met")
 #: With more groups times classes, each point takes seconds.
 MOST_RATES = 64
 
 
 def frontier(fitter: RuleFitter, logits: NDArray, values: Sequence[float] | None = None) -> list[dict[str, Any]]:
-    """The free model, then one row for each value of the first limit. Any other limits stay as they are."""
+    """The free model, then a row for each value of the first limit. Limits equal to it move with it."""
     scope = fitter.scope
-    first, *others = fitter.constraints or [GapConstraint()]
-    limit, search = first.as_limit(), fitter.search(logits, *fitter.without_limits(logits))
+    constraints = fitter.constraints or [GapConstraint()]
+    limit, search = constraints[0].as_limit(), fitter.search(logits, *fitter.without_limits(logits))
+    moving = [one.as_limit() for one in constraints if one.as_limit().line == limit.line]
     groups = len(scope.compare(limit).names)
     if groups < 2:
         return []
@@ -40,9 +42,12 @@ def frontier(fitter: RuleFitter, logits: NDArray, values: Sequence[float] | None
     def row(value: float | None, table: CountTable) -> dict[str, Any]:
         tally = Tally(scope.label, scope.grouping, levels=scope.levels)
         tally.counts = table
-        judged = judge(
-            tally, limit if value is None else limit.at(value), scope.label.favourable_id, True, scope.uncovered
-        )
+        every = [
+            judge(tally, one if value is None else one.at(value), scope.label.favourable_id, True, scope.uncovered)
+            for one in moving
+        ]
+        side = 1 if limit.kind == "gap" else -1
+        judged = max(every, key=lambda one: (STATUSES.index(one["status"]), side * (one["value"] or 0)))
         accuracy, rows = counts.accuracy(table.table), table.sums[1].sum() ** 2 / table.sums[2].sum()
         low, high = rate_interval(accuracy * rows, rows)
         return {
@@ -63,8 +68,9 @@ def frontier(fitter: RuleFitter, logits: NDArray, values: Sequence[float] | None
 
     rows = [row(None, search.free)]
     for value in sorted({*values, *own}, reverse=limit.kind == "gap"):
-        changed = replace(first, limit=value) if limit.kind == "gap" else replace(first, ratio=value)
-        solution = search.solve([changed, *others], always=fitter.utility.threshold == "per_group")
+        setting: Any = {"limit" if limit.kind == "gap" else "ratio": value}
+        changed = [replace(one, **setting) if one.as_limit() in moving else one for one in constraints]
+        solution = search.solve(changed, always=fitter.utility.threshold == "per_group")
         # A limit that costs nothing would only repeat the free model.
         if solution.weights.any() or value in own:
             rows.append(row(value, solution.counts))

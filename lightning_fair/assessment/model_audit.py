@@ -1,19 +1,18 @@
 """A model's `audit.json` record, from a pass over held-out rows in bounded memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_fair.adversaries import is_exact_for
+from lightning_fair.adversaries import certify_unchanged, is_exact_for
 from lightning_fair.assessment import explanations
-from lightning_fair.assessment.flips import Flips, flipped_inputs, unmoved_by
 from lightning_fair.assessment.threat import Threat
 from lightning_fair.assessment.totals import Assessed, Totals, robustness_of
-from lightning_fair.audit import Tally, summarise
+from lightning_fair.audit import Tally, find_subgroups, summarise
 from lightning_fair.audit.stored import Record, plain
 from lightning_fair.batch import Batch
 from lightning_fair.constraints import Scope
@@ -23,21 +22,29 @@ from lightning_fair.metrics.limits import Limit
 from lightning_fair.model import Model
 from lightning_fair.networks.logits import one_logit, predicted_class, probabilities
 
-# The rows that are attacked again at every radius of the curve, and the more that are where that is exact and cheap.
+# The rows that are attacked again at every radius of the curve, unless that is exact and so cheap.
 CURVE_ROWS = 2_000
-EXACT_CURVE_ROWS = 50_000
 # The curve's radii, as multiples of the model's.
 CURVE_STEPS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
-#: The most input values that are kept of the rows.
-SAMPLE_CELLS = 10_000_000
+#: The most rows that are kept, and the most input values among them.
+SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 10_000_000
 #: Small tensors that outlive their batch pin the heap around them, and each then costs a whole batch of memory.
 MOST_LOOSE_PARTS = 64
+
+#: Columns, each with the values to set it to, or None for any value.
+Flips = Mapping[str, Sequence[Any] | None]
+
+
+def unchanged_by(model: Model, x: Tensor, group: Tensor, columns: Flips) -> Tensor:
+    """`[B]` booleans: whether a decision is proven to be the same for every value of the columns."""
+    network, threshold = model.rule.applied_to(model.network, x, group)
+    return certify_unchanged(network, x, dict(columns.items()), model.schema, threshold)
 
 
 class ModelAudit:
     """One rank's rows so far. It holds no model, so that ranks can send it to each other and `merge`."""
 
-    def __init__(self, scope: Scope, flips: Flips, binned: bool) -> None:
+    def __init__(self, scope: Scope, flips: Sequence[Flips], binned: bool) -> None:
         self.scope, self._flips = scope, flips
         self.tally, self._free = (Tally(scope.label, scope.grouping, binned, scope.levels) for _ in range(2))
         self.totals = Totals(scope)
@@ -51,7 +58,7 @@ class ModelAudit:
         self, model: Model, assessed: Assessed, loss: Tensor | None = None, loss_weight: Tensor | None = None
     ) -> None:
         batch, decisions, robustness = assessed
-        self._keep(batch, EXACT_CURVE_ROWS if is_exact_for(model.network) and not model.rule.proxies else CURVE_ROWS)
+        self._keep(batch)
         self.totals.add(assessed, loss, loss_weight)
         self._unproven_because = robustness and robustness.reason
         # Nearness between images or token ids says nothing about people, and keeping them all would fill the memory.
@@ -62,8 +69,8 @@ class ModelAudit:
         )
         about_rows = {"weights": weights, "levels": levels, "repeats": repeats}
         self.tally.add(prediction, y, group, score, features, probabilities=stated, **about_rows)
-        for index, (column, values) in enumerate(self._flips.items()):
-            self._unmoved[index] += int(unmoved_by(model, batch, *flipped_inputs(model.schema, column, values)).sum())
+        for index, columns in enumerate(self._flips):
+            self._unmoved[index] += int(unchanged_by(model, batch.x, batch.group, columns).sum())
         if model.rule.free_offsets is not None:
             logits = one_logit(decisions.network_logits.float())
             logits = logits - logits.new_tensor(model.rule.free_offsets)
@@ -71,14 +78,14 @@ class ModelAudit:
             self._free.add(free, y, group, free_score, **about_rows)
             self._unmoved[-1] += (free == prediction).sum()
 
-    def _keep(self, batch: Batch, most_rows: int) -> None:
+    def _keep(self, batch: Batch) -> None:
         """Rows spread evenly over the pass, however long it is."""
         rows = torch.arange(len(batch.y))[-self.tally.rows % self._stride :: self._stride]
         self._sample.append(batch.take(rows).to("cpu"))
         if len(self._sample) > MOST_LOOSE_PARTS:
             self._sample = [self.sample]
         while (held := sum(len(part.y) for part in self._sample)) > max(
-            1, min(most_rows, SAMPLE_CELLS // batch.x[0].numel())
+            1, min(SAMPLE_ROWS, SAMPLE_CELLS // batch.x[0].numel())
         ):
             self._sample, self._stride = [self.sample.take(torch.arange(0, held, 2))], 2 * self._stride
 
@@ -103,8 +110,8 @@ class ModelAudit:
         sample = sample.to(model.as_input(sample.x).device)
         sample.x = model.as_input(sample.x)
         flips = [
-            {"column": column, "values": list(map(str, values)), "consistency": unmoved / rows, "rows": rows}
-            for (column, values), unmoved in zip(self._flips.items(), self._unmoved, strict=False)
+            _flip_entry(columns, unmoved / rows, rows)
+            for columns, unmoved in zip(self._flips, self._unmoved, strict=False)
         ]
         is_given_score = bool(model.schema and model.schema.base_score)
         additions = {
@@ -113,12 +120,26 @@ class ModelAudit:
             "cost": utility.cost(self.tally.counts.table),
             "importance": explanations.importance(model, sample),
             "uncertainty": explanations.uncertainty(model, sample, self.scope.grouping.names),
+            "subgroups": self._subgroups(model, sample),
         }
         if self._free.rows:
             additions["free"] = self._free_figures(utility) | {"name": "base score" if is_given_score else "no limit"}
-            revealing = explanations.revealing_columns(model.rule.proxies, model.schema, sample)
+            revealing = explanations.revealing_columns(model.rule.proxies, model.schema, sample.spread(CURVE_ROWS))
             additions["reliance"] = {"changed": 1 - self._unmoved[-1] / rows, "group_auc": {}, "columns": revealing}
         return record | plain(additions)
+
+    def _subgroups(self, model: Model, sample: Batch) -> dict[str, Any] | None:
+        # Without knowing whose each row is, the rows that confirm a find could be the same people's as found it.
+        if model.schema is None or (sample.repeats is not None and sample.repeats.max() > 1):
+            return None
+        wrong = torch.cat(
+            [model.decide(part.x, part.group, part.fold).prediction != part.y for part in sample.chunks()]
+        )
+        x, group, wrong, weights = _arrays(sample.x.float(), sample.group, wrong, sample.weight)
+        frame, grouping = model.schema.decode(x), self.scope.grouping
+        for column, values in zip(grouping.columns, zip(*grouping.members, strict=True), strict=True):
+            frame[column] = np.array([*values, None], dtype=object)[group]
+        return find_subgroups(frame, wrong, weights=weights)
 
     def _free_figures(self, utility: Utility) -> dict[str, Any]:
         free = summarise(self._free, uncovered=self.scope.uncovered)
@@ -131,6 +152,8 @@ class ModelAudit:
 
     def _robustness(self, model: Model, threat: Threat, radius: float, sample: Batch) -> dict[str, Any]:
         names, unit = self.scope.grouping.names, radius or 0.1
+        is_exact = is_exact_for(model.rule.applied_to(model.network, sample.x, sample.group)[0], threat.basis)
+        sample = sample if is_exact else sample.spread(CURVE_ROWS)
         slots = (sample.group % (len(names) + 1)).cpu().numpy()
         weight = np.ones(len(slots)) if sample.weight is None else sample.weight.cpu().numpy()
         holds = model.decide(sample.x, sample.group, sample.fold).prediction == sample.y
@@ -147,7 +170,7 @@ class ModelAudit:
         certified, certified_by_group = self.totals.robust_accuracy("certified") or (None, None)
         return {
             "radius": radius,
-            "exact": is_exact_for(model.rule.applied_to(model.network, sample.x, sample.group)[0], threat.basis),
+            "exact": is_exact,
             "accuracy": overall,
             "groups": by_group,
             "certified_accuracy": certified,
@@ -160,6 +183,12 @@ class ModelAudit:
                 "groups": dict(zip(names, by_slot.T, strict=False)),
             },
         }
+
+
+def _flip_entry(columns: Flips, share: float, rows: int) -> dict[str, Any]:
+    values = next(iter(columns.values()))
+    entry = {"column": ", ".join(columns), "values": list(map(str, values or ["any value"])), "rows": rows}
+    return entry | {"consistency": share} | ({} if values else {"proven": share})
 
 
 def _arrays(*tensors: Tensor | None) -> list[Any]:

@@ -10,12 +10,12 @@ import torch
 from lightning_fair import files, report
 from lightning_fair.assessment import assess
 from lightning_fair.assessment.boundary import boundary_of
-from lightning_fair.assessment.flips import Flips, flipped_inputs
 from lightning_fair.assessment.frontier import frontier, frontier_csv, group_auc
-from lightning_fair.assessment.model_audit import ModelAudit
+from lightning_fair.assessment.model_audit import Flips, ModelAudit, unchanged_by
 from lightning_fair.audit import Tally, summarise
 from lightning_fair.audit.stored import plain
-from lightning_fair.errors import InputError
+from lightning_fair.decisions import Rule
+from lightning_fair.errors import InputError, listed
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import pl
 from lightning_fair.training.loaders import own_batches, tabular_data, validation_loader
@@ -36,6 +36,8 @@ class FairnessReport(pl.Callback):
         folder: Where `audit.json`, `report.html` and `frontier.csv` go. By default, the run's folder.
         save: Write those files.
         verbose: Print the summary.
+        any_value: Columns for proven individual fairness: the report gives the share of decisions that cannot
+            change, whatever values these take together.
     """
 
     def __init__(
@@ -46,8 +48,9 @@ class FairnessReport(pl.Callback):
         folder: str | Path | None = None,
         save: bool = True,
         verbose: bool = True,
+        any_value: list[str] | None = None,
     ) -> None:
-        self.flips = flips
+        self.flips, self.any_value = flips, any_value
         self.favourable = favourable
         self.reference = reference
         self.folder = folder
@@ -64,8 +67,15 @@ class FairnessReport(pl.Callback):
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         # A misspelt name should not surface only once training is over.
-        for column, values in self._flips(pl_module).items():
-            flipped_inputs(pl_module.schema, column, values)
+        for columns in self._flips(pl_module):
+            if pl_module.schema is None:
+                raise InputError(f"Flipping {listed(columns)} needs a datamodule with column names.")
+            model = pl_module.model
+            x = model.as_input(torch.zeros(1, model.inputs))
+            unchanged_by(model, x, x.new_zeros(1, dtype=torch.long), columns)
+        folder = self._folder(trainer)
+        if self.save and trainer.is_global_zero:
+            report.require_free(folder, for_run=True)
         if schema := pl_module.schema:
             trial = Tally(schema.label, schema.grouping)
             trial.add([0], [0], [0])
@@ -105,10 +115,16 @@ class FairnessReport(pl.Callback):
     def on_test_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self._finish(trainer, pl_module, "test")
 
-    def _flips(self, module: RobustModule) -> Flips:
-        if self.flips is not None:
-            return self.flips
-        return (module.region.between or {}) if module.region else {}
+    def _folder(self, trainer: pl.Trainer) -> str:
+        """Every rank must ask, because rank 0 broadcasts `log_dir`."""
+        return files.join(self.folder or trainer.log_dir or trainer.default_root_dir)
+
+    def _flips(self, module: RobustModule) -> list[Flips]:
+        by_default = (module.region and module.region.between) or {}
+        flips: list[Flips] = [
+            {name: values} for name, values in (by_default if self.flips is None else self.flips).items()
+        ]
+        return flips + [dict.fromkeys(self.any_value or ())] * bool(self.any_value)
 
     def _own_audit(self, trainer: pl.Trainer, module: RobustModule) -> ModelAudit:
         if self._audit is None:
@@ -127,8 +143,7 @@ class FairnessReport(pl.Callback):
 
     def _finish(self, trainer: pl.Trainer, module: RobustModule, split: str) -> None:
         audits, self._audit = [own for own in from_all_ranks(trainer, self._audit) if own], None
-        # Every rank must ask for `log_dir`, because rank 0 broadcasts it.
-        folder = files.join(self.folder or trainer.log_dir or trainer.default_root_dir)
+        folder = self._folder(trainer)
         if not trainer.is_global_zero:
             return
         if not audits:
@@ -186,9 +201,15 @@ def _run_facts(trainer: pl.Trainer, module: RobustModule) -> dict[str, Any]:
         "adversary": type(module.adversary).__name__ if is_attacked else None,
         "radius": module.radius,
         "kept_epoch": module.kept_epoch,
-        "thresholds": "per_group" if model.rule.needs_groups else "shared" if any(model.rule.offsets) else "fixed",
+        "thresholds": _threshold_kind(model.rule),
         "rule": model.rule.description or None,
     }
+
+
+def _threshold_kind(rule: Rule) -> str:
+    if rule.needs_groups or rule.proxies:
+        return "per_group" if rule.needs_groups else "corrected"
+    return "shared" if any(rule.offsets) else "fixed"
 
 
 def log_to_wandb(run: Any, record: dict[str, Any], page: str | None) -> None:

@@ -126,7 +126,7 @@ class RuleFitter:
     def search(self, logits: NDArray, calibration: Calibration, offsets: NDArray) -> RuleSearch:
         rows = self.rows
         y, group = rows.y.numpy(), rows.group.numpy()
-        # Probabilities are far less noisy than labels, but know nothing of the group, which a threshold for each can use.
+        # Probabilities are far less noisy than labels, but know nothing of the groups' own thresholds.
         is_per_group = self.utility.threshold == "per_group"
         chances = np.eye(len(self.scope.label.classes))[y] if is_per_group else calibration.of_each_class(logits)
         level = np.zeros_like(y) if rows.level is None else rows.level.numpy()

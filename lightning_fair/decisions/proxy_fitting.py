@@ -72,7 +72,7 @@ def targets_of(heads: Sequence[Head], rows: Batch) -> tuple[Tensor, Tensor]:
 @torch.no_grad()
 def fit_proxies(heads: Sequence[Head], rows: Batch, schema: Schema | None, folds: int, barred: Tensor) -> Proxies:
     """Fit all heads and folds at once, on training rows. `barred` marks the inputs that they may not use."""
-    rows = rows.take(slice(None, None, -(-len(rows.y) // MOST_ROWS)))
+    rows = rows.spread(MOST_ROWS)
     proxies = Proxies(len(barred), schema, folds, len(heads))
     features = proxies.embedding(rows.x.flatten(1).float())
     inside, counted = (part.float() for part in targets_of(heads, rows))

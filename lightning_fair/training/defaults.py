@@ -65,9 +65,9 @@ def as_stored(own: Architecture | None, stored: Architecture | None) -> Architec
 
 
 def point_out_futile_attacks(
-    trainer: pl.Trainer, network: nn.Module, adversary: Adversary, threat: Threat, radius: float | None
+    trainer: pl.Trainer, network: nn.Module, adversary: Adversary, threat: Threat, radius: float
 ) -> None:
-    """`radius` is None unless the loss is plain two-class cross-entropy on the worst rows, as the ceiling needs."""
+    """`radius` is 0 unless the loss is plain cross-entropy on the worst rows, as the ceiling needs."""
     if (basis := threat.basis) is None:
         if not (threat.schema and threat.schema.base_score):
             pl.utilities.rank_zero_warn(
@@ -78,6 +78,7 @@ def point_out_futile_attacks(
     if (
         radius
         and threat.schema
+        and len(threat.schema.label.classes) == 2
         and every_input_free
         and not isinstance(adversary, RandomDirection)
         and is_exact_for(network)

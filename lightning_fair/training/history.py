@@ -10,7 +10,6 @@ from lightning_fair.errors import InputError
 from lightning_fair.namespace import pl
 from lightning_fair.training.ranks import from_all_ranks
 
-
 #: A run has converged when this many validations have not lowered the loss by this share.
 PATIENCE, LEAST_GAIN = 3, 0.001
 
@@ -45,7 +44,7 @@ def has_converged(history: Sequence[Mapping[str, float]], least_epochs: int) -> 
     return is_long_enough and min(losses[-PATIENCE:]) > (1 - LEAST_GAIN) * min(losses[:-PATIENCE])
 
 
-def epoch_figures(trainer: pl.Trainer, validated: dict[str, float]) -> dict[str, float]:
+def epoch_figures(trainer: pl.Trainer, validated: bool) -> dict[str, float]:
     """Lightning still holds an earlier epoch's validation figures if this one had none."""
     fresh = ("train/", "time/", "val") if validated else ("train/", "time/")
     logged = {name: float(value) for name, value in trainer.callback_metrics.items() if name.startswith(fresh)}

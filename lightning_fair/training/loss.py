@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_fair.batch import Batch
-from lightning_fair.networks.logits import RowLoss, logits_of
+from lightning_fair.constraints import Steering
+from lightning_fair.networks.logits import RowLoss, logits_of, one_logit
 from lightning_fair.networks.members import member_count, member_logits
 
 
@@ -47,3 +48,9 @@ def mean_loss(row_loss: RowLoss, logits: Tensor, batch: Batch, balance: Tensor |
         losses = (torch.stack(by_class) * chances).sum(0)
     weight = loss_weights(batch, balance)
     return (losses if weight is None else losses * weight).mean()
+
+
+# Its bookkeeping is NumPy work, which `torch.compile` would trace in vain.
+@torch.compiler.disable
+def steering_penalty(steering: Steering, logits: Tensor, batch: Batch) -> Tensor:
+    return steering.penalty(one_logit(logits), batch.y, batch.group, batch.weight, batch.level)

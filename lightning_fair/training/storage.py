@@ -15,6 +15,8 @@ from lightning_fair.errors import InputError
 from lightning_fair.model.checkpoints import KEY, read_checkpoint
 from lightning_fair.namespace import pl
 from lightning_fair.specs.imports import remember
+from lightning_fair.training.loaders import tabular_data
+from lightning_fair.training.splits import stored_arguments
 
 #: Model arguments that are factories, with the class that each must make.
 FACTORIES: dict[str, type] = {"optimizer": Optimizer, "lr_scheduler": LRScheduler}
@@ -39,6 +41,16 @@ class SafeCheckpointIO(pl.plugins.TorchCheckpointIO):
 def use_safe_checkpoints(trainer: pl.Trainer) -> None:
     if type(trainer.strategy.checkpoint_io) is pl.plugins.TorchCheckpointIO:
         trainer.strategy.checkpoint_io = SafeCheckpointIO()
+
+
+def config_of(module: Any) -> dict[str, Any]:
+    """The run's settings, with its datamodule's, and with the rate that Lightning's finder may have set since."""
+    config = dict(module.run_config)
+    if (data := tabular_data(module._trainer)) and ("data" not in config or specs.is_stored(data.arguments)):
+        config["data"] = {"class_path": specs.class_path(type(data)), "init_args": stored_arguments(data)}
+    if "lr" in (arguments := config["model"]["init_args"]):
+        config["model"] = config["model"] | {"init_args": arguments | {"lr": specs.describe(module.lr)}}
+    return config
 
 
 def make_plain(checkpoint: dict[str, Any]) -> None:

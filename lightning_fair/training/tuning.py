@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from lightning_fair import specs
 from lightning_fair.batch import NO_FOLD, Batch
-from lightning_fair.constraints import GapConstraint, Scope
+from lightning_fair.constraints import GapConstraint
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.decisions import Utility
 from lightning_fair.decisions.fitting import RuleFitter
@@ -20,7 +19,8 @@ from lightning_fair.namespace import pl
 from lightning_fair.networks.base_score import BaseScore
 from lightning_fair.networks.logits import one_logit
 from lightning_fair.networks.members import member_count
-from lightning_fair.training.loaders import gathered, tabular_data, training_sample, validation_loader
+from lightning_fair.training.loaders import SAMPLE_ROWS, gathered, tabular_data, training_sample, validation_loader
+from lightning_fair.training.problem import Problem
 
 #: With more rows than this, the margin that a limit needs hardly shrinks any further.
 MOST_ROWS = 200_000
@@ -62,8 +62,9 @@ class Tuner:
     def changes_decisions(self) -> bool:
         return self.utility.moves_cut_off or (bool(self.constraints) and self.utility.threshold != "fixed")
 
-    def gather(self, trainer: pl.Trainer, model: Model, scope: Scope, balance: Tensor | None, barred: Tensor) -> None:
+    def start_fit(self, trainer: pl.Trainer, model: Model, problem: Problem, is_resuming: bool) -> None:
         """Read the rows, once for a whole fit."""
+        self.tuned_for = self.tuned_for if is_resuming else []
         data = tabular_data(trainer)
         loaders = held_out_loaders(data, model) if data else filter(None, [validation_loader(trainer)])
         rows = gathered(trainer, loaders, MOST_ROWS)
@@ -75,20 +76,34 @@ class Tuner:
         if rows is None:
             return
 
-        def training() -> Batch:
-            if data and len(held_out_loaders(data, model)) == 2 and rows.fold is not None:
-                return rows.take(rows.fold != NO_FOLD)
-            own = gathered(trainer, [data.evaluation_loader("train")], MOST_ROWS // 4) if data else None
-            return training_sample(trainer) if own is None else replace(own, fold=None)
-
+        if data and rows.fold is not None and len(held_out_loaders(data, model)) > 1:
+            training = rows.take(rows.fold != NO_FOLD) if (rows.fold == NO_FOLD).any() else rows
+        else:
+            own = gathered(trainer, [data.evaluation_loader("train")], SAMPLE_ROWS) if data else None
+            training = replace(own or training_sample(trainer), fold=None)
         trusts_cut_off = not isinstance(model.network, BaseScore) or model.network.holds_probabilities
         self.fitter = RuleFitter(
-            rows, training(), scope, model.schema, self.utility, self.constraints, balance, barred, trusts_cut_off
+            *(rows, training, problem.scope, model.schema, self.utility, self.constraints),
+            *(problem.balance, problem.monotone_inputs, trusts_cut_off),
         )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"nearest_limit": self.nearest_limit, "tuned_for": self.tuned_for}
+
+    def load_state_dict(self, stored: dict[str, Any]) -> None:
+        self.nearest_limit, self.tuned_for, self.fitter = stored["nearest_limit"], stored["tuned_for"], None
+
+    def untuned(self, model: Model) -> Model:
+        """For a network that is about to change."""
+        self.tuned_for, self.nearest_limit = [], None
+        return Model(model.network, model.schema, inputs=model.inputs)
 
     def tuned(self, model: Model) -> Model:
         sums = [float(values.cpu().double().sum()) for values in model.network.state_dict().values()]
-        state = [sums, specs.describe([self.constraints, vars(self.utility)])]
+        state = [
+            sums,
+            specs.describe([self.constraints, vars(self.utility), model.schema and model.schema.label.favourable]),
+        ]
         if self.fitter is None or state == self.tuned_for:
             return model
         calibration, rule, self.nearest_limit = self.fitter.fit(held_out_logits(model, self.fitter.rows))

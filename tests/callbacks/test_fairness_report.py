@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from pytorch_lightning.demos.boring_classes import BoringModel
@@ -20,7 +21,7 @@ def test_the_report_goes_to_the_loggers_folder_and_agrees_with_the_logged_figure
     model, report = RobustModule(), FairnessReport(verbose=False)
     running = trainer(callbacks=[report], logger=CSVLogger("."))
     running.fit(model, table())
-    assert report.record["run"]["split"] == "validation"
+    assert report.record["run"]["split"] == "cross-validation"
     (figures,) = running.test(model, table(), verbose=False)
     record = json.loads(Path(running.log_dir, "audit.json").read_text())
     assert (record["run"]["split"], record["rows"], list(record["groups"])) == ("test", 80, ["Female", "Male"])
@@ -39,6 +40,18 @@ def test_flip_consistency_is_the_share_of_decisions_that_no_value_changes():
     swayed = ((income > -1) & (income <= 0)).float().mean().item()
     assert swayed > 0.1
     assert report.record["flips"][0]["consistency"] == pytest.approx(1 - swayed)
+
+
+def test_individual_fairness_is_proven_over_every_value_of_some_columns():
+    data, report = table(), FairnessReport(any_value=["region", "years"], save=False, verbose=False)
+    network, years = nn.Linear(data.schema.width, 1, bias=False), data.schema.column("years")
+    network.weight.data.zero_()[0, [0, data.schema.span("years").start]] = torch.tensor([1.0, 0.3])
+    trainer(callbacks=[report]).test(RobustModule(network), data, verbose=False)
+    x = next(iter(data.test_dataloader())).x
+    low, high = years.to_inputs(np.array(years.seen))
+    ends = torch.stack([x[:, 1].clamp(max=low), x[:, 1].clamp(min=high)])
+    decisions = x[:, 0] + 0.3 * ends > 0
+    assert 0.2 < report.record["flips"][0]["proven"] == pytest.approx((decisions[0] == decisions[1]).float().mean())
 
 
 def test_the_regions_pair_is_flipped_by_default():

@@ -52,7 +52,7 @@ def run_case(name):
     model, running = RobustModule(**arguments, lr=0.05), two(callbacks=[report, timer])
     running.fit(model, *data["fit"])
     running.save_checkpoint(f"{name}.ckpt")
-    steering = model._steering and model._steering.state_dict()
+    steering = model.course.steering and model.course.steering.state_dict()
     seen = {"state": [weights(model), rule_of(model), model.problem.threat.directions, steering], "fit": report.record}
     for stage in ("validate", "test"):
         (seen[stage],) = getattr(running, stage)(model, *data["rest"], verbose=False)

@@ -1,0 +1,1 @@
+from tests.training.cases import isolated  # noqa: F401
