@@ -120,6 +120,9 @@ class FairnessReport(pl.Callback):
         return files.join(self.folder or trainer.log_dir or trainer.default_root_dir)
 
     def _flips(self, module: RobustModule) -> list[Flips]:
+        for name, values in (self.flips or {}).items():
+            if isinstance(values, str) or len(values) < 2:
+                raise InputError(f"Flipping column {name!r} needs a list of two or more values, not {values!r}.")
         by_default = (module.region and module.region.between) or {}
         flips: list[Flips] = [
             {name: values} for name, values in (by_default if self.flips is None else self.flips).items()

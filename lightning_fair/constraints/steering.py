@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lightning_fair.constraints.goals import GapConstraint, GapGoal, GapPenalty
 from lightning_fair.constraints.scope import Scope, table_slopes
-from lightning_fair.metrics.counts import ratio
+from lightning_fair.metrics.counts import USEFUL, balanced_accuracy, collapsed, ratio
 from lightning_fair.networks.logits import predicted_class, probabilities
 
 STEPS_PER_UPDATE = 4
@@ -86,7 +86,12 @@ class Steering:
             self._scope.new_counts().add(*rows).sums[1]
         )
         self.state["costs"], self._costs = np.zeros_like(table), None
+        is_useless = collapsed(table.sum(0)) or balanced_accuracy(table.sum(0)) < USEFUL / table.shape[-1]
         for index, (goal, comparison) in enumerate(self._goals):
+            if is_useless and isinstance(goal, GapConstraint) and self.state[f"multipliers {index}"].any():
+                # Constant decisions meet any limit, so the pressure is taken off before they come to that.
+                self.state[f"multipliers {index}"] *= MEMORY
+                continue
             given = comparison.total(comparison.given, table)
             rates, shares = ratio(comparison.total(comparison.hits, table), given), ratio(given, table.sum())
             prices, multipliers = np.zeros_like(rates), self.state[f"multipliers {index}"]

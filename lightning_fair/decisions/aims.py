@@ -127,7 +127,10 @@ class LimitAim(Aim):
 
 
 class Floors(Aim):
-    """The model stays useful, since constant decisions would meet any limit, and it keeps its approval rate."""
+    """The model stays useful, since constant decisions would meet any limit, and it keeps its approval rate.
+
+    No floor asks for more than the decisions counted in `free` achieve.
+    """
 
     _price = 4 * LARGEST_PRICE
 
@@ -141,7 +144,7 @@ class Floors(Aim):
         recalls = np.eye(classes) * counts.ratio(1, labels.sum(0)[:, None] * labels.any(0).sum()) * np.ones(table.shape)
         recalls = np.nan_to_num(recalls)
         lead = (recalls * table).sum() - 1 / classes
-        floors.append((recalls, 1 / classes + min(0.1 / classes, lead / 2) + 0.005, 0.005))
+        floors.append((recalls, 1 / classes + min((counts.USEFUL - 1) / classes, lead / 2) + 0.005, 0.005))
         rows = free.rows.sum((1, 2))[:-1]
         largest = [
             slot

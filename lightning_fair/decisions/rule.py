@@ -53,6 +53,8 @@ class Rule:
             raise InputError("This model has a threshold per group, so it needs each row's group to predict.")
         return like.new_tensor([*self.group_offsets, 0.0])[group]
 
+    # Autograd refuses tensors that were made in inference mode.
+    @torch.inference_mode(False)
     def applied_to(self, network: nn.Module, x: Tensor, group: Tensor | None) -> tuple[nn.Module, Tensor | float]:
         """The decision on rows like `x` as plain layers and a threshold, which attacks and certificates can read."""
         threshold = self.cut_off(group, torch.empty(0, device=x.device))
@@ -86,6 +88,5 @@ class Rule:
 def _linear(weight: Tensor, bias: Tensor) -> nn.Module:
     # On the meta device, so that no random numbers are drawn.
     layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    with torch.inference_mode(False):
-        layer.weight, layer.bias = (nn.Parameter(part.clone(), requires_grad=False) for part in (weight, bias))
+    layer.weight, layer.bias = (nn.Parameter(part.clone(), requires_grad=False) for part in (weight, bias))
     return layer

@@ -16,6 +16,7 @@ from scipy.special import softmax
 from lightning_fair.constraints import GapConstraint, Scope
 from lightning_fair.decisions.aims import Aim, Floors, LimitAim
 from lightning_fair.metrics.count_table import CountTable
+from lightning_fair.metrics.counts import collapsed
 
 #: The width over which a decision is smoothed, as a share of the logits' spread.
 SMOOTHING = 0.04
@@ -84,10 +85,19 @@ class RuleSearch:
         """With limits that already hold, the logits are left alone, unless `always`."""
         aims = [LimitAim(self._scope.compare(one.as_limit()), one.confidence) for one in constraints]
         point, counts = np.zeros((len(self._to_weights), self._outputs)), self.free
-        found = [self._judged(point, counts, aims)]
-        if found[0].is_sure and not always:
-            return found[0]
-        floors = Floors(self.free, self._scope, self._approval_rate)
+        free = self._judged(point, counts, aims)
+        # A network that steering or a rare class has left with one answer may still rank rows well.
+        is_stuck = bool(aims) and self._approval_rate is None and bool(collapsed(counts.table))
+        if free.is_sure and not (always or is_stuck):
+            return free
+        found = [free] if free.is_within and not (is_stuck or always) else []
+        if is_stuck:
+            # Far from every row, the smooth decisions would have no slope to follow.
+            point[0] = self._rows.logits.mean(0) / self._to_weights[0, 0]
+            counts = self._counts(point)
+        floors = Floors(
+            self._count(self._even_decisions()) if is_stuck else self.free, self._scope, self._approval_rate
+        )
         every: list[Aim] = [*aims, floors]
         # Starting from the last round's curvature saves most of a later round's steps.
         curvature = np.eye(point.size)
@@ -106,7 +116,7 @@ class RuleSearch:
                 found.append(latest)
                 if all(aim.is_settled(counts) for aim in aims):
                     break
-        return max(reversed(found if len(found) > 1 else [latest]), key=lambda one: (one.is_sure, one.is_within))
+        return max(reversed(found or [latest]), key=lambda one: (one.is_sure, one.is_within))
 
     def _judged(self, point: NDArray, counts: CountTable, aims: Sequence[LimitAim]) -> Solution:
         is_sure, is_within = all(aim.is_sure(counts) for aim in aims), all(aim.is_within(counts) for aim in aims)
@@ -117,7 +127,14 @@ class RuleSearch:
         return logits[:, 0] > 0 if self._outputs == 1 else logits.argmax(1)
 
     def _counts(self, point: NDArray) -> CountTable:
-        rows, decisions = self._rows, self.decisions(self._to_weights @ point)
+        return self._count(self.decisions(self._to_weights @ point))
+
+    def _even_decisions(self) -> NDArray:
+        """Those that give every class the same say."""
+        return (self._rows.gains / (self._rows.gains.sum(0) + 1e-12)).argmax(1)
+
+    def _count(self, decisions: NDArray) -> CountTable:
+        rows = self._rows
         return self._scope.new_counts().add(decisions, rows.y, rows.group, rows.weight, rows.level, rows.repeats)
 
     def _contrast(self, by_class: NDArray) -> NDArray:

@@ -48,6 +48,8 @@ CRITERIA = {
 
 #: A class is starved when its labels outnumber its predictions by more than this factor.
 COLLAPSE_FACTOR = 10
+#: A model is of some use if its balanced accuracy is this many times that of chance.
+USEFUL = 1.1
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> NDArray:

@@ -53,4 +53,6 @@ def mean_loss(row_loss: RowLoss, logits: Tensor, batch: Batch, balance: Tensor |
 # Its bookkeeping is NumPy work, which `torch.compile` would trace in vain.
 @torch.compiler.disable
 def steering_penalty(steering: Steering, logits: Tensor, batch: Batch) -> Tensor:
-    return steering.penalty(one_logit(logits), batch.y, batch.group, batch.weight, batch.level)
+    """Its gradient alone. Its value is of either sign, and would look like divergence to whatever watches the loss."""
+    penalty = steering.penalty(one_logit(logits), batch.y, batch.group, batch.weight, batch.level)
+    return penalty - penalty.detach()

@@ -73,7 +73,7 @@ def test_a_lower_confidence_leaves_a_smaller_margin_and_one_half_aims_at_the_lim
         gaps.append(float(selected[:3000].double().mean() - selected[3000:].double().mean()))
     # The standard error of the difference is 0.0129.
     assert gaps == pytest.approx([0.1, 0.1 - 1.28 * 0.0129, 0.1 - 3.09 * 0.0129], abs=0.004)
-    assert gaps[0] <= 0.1
+    assert round(gaps[0], 12) <= 0.1
 
 
 def test_the_rule_is_nearly_as_accurate_as_the_best_one_that_knows_the_population():

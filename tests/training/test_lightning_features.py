@@ -89,7 +89,9 @@ def test_pruning_leaves_zeros_in_the_model_and_its_checkpoint(network, name):
     path = saved(module, table(), callbacks=[ModelPruning("l1_unstructured", amount=0.3, **layers)])
     pruned = getattr(Model.load(path).network[name == "weight"], name)
     assert (pruned == 0).float().mean() > 0.4
-    assert torch.equal(*(model.decide(torch.ones(3, 5)).logits for model in (Model.load(path), module.model)))
+    assert torch.equal(
+        *(model.decide(torch.ones(3, module.model.inputs)).logits for model in (Model.load(path), module.model))
+    )
 
 
 @pytest.mark.parametrize("network", [None, Affine()])
