@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lightning_fair.audit.names import readable
+from lightning_fair.metrics.counts import USEFUL
 
 Entry = Mapping[str, Any]
 _MOST_NAMED = 3
@@ -99,7 +100,7 @@ def _weakness(record: Entry) -> list[str]:
     name = max(record["classes"], key=lambda name: record["classes"][name]["label_share"])
     constant = record["classes"][name]["label_share"]
     if record["accuracy"] >= constant:
-        is_weak = record["balanced_accuracy"] < 1.1 / len(record["classes"])
+        is_weak = record["balanced_accuracy"] < USEFUL / len(record["classes"])
         return [f"its balanced accuracy of {record['balanced_accuracy']:.3f} is little better than chance"] * is_weak
     return [
         f"its accuracy of {record['accuracy']:.3f} is below the {constant:.3f} of always predicting {name!r} "

@@ -86,10 +86,10 @@ class Steering:
             self._scope.new_counts().add(*rows).sums[1]
         )
         self.state["costs"], self._costs = np.zeros_like(table), None
-        is_useless = collapsed(table.sum(0)) or balanced_accuracy(table.sum(0)) < USEFUL / table.shape[-1]
+        is_useless = collapsed(table.sum(0)) or balanced_accuracy(table.sum(0)) < USEFUL**2 / table.shape[-1]
         for index, (goal, comparison) in enumerate(self._goals):
             if is_useless and isinstance(goal, GapConstraint) and self.state[f"multipliers {index}"].any():
-                # Constant decisions meet any limit, so the pressure is taken off before they come to that.
+                # Constant decisions meet any limit, so the pressure comes off early. The rule can go further.
                 self.state[f"multipliers {index}"] *= MEMORY
                 continue
             given = comparison.total(comparison.given, table)

@@ -99,7 +99,7 @@ class LimitAim(Aim):
         smaller = np.minimum(self._given[..., None], self._given[..., None, :])
         # A gap that is measured closely beside its limit is real, and worth more.
         sureness = np.clip((counts.ratio(allowance + (1 - slope) / 2, errors)) ** 2, 1, 8)
-        self._price = np.nan_to_num(LARGEST_PRICE * smaller * sureness)
+        self._price = np.nan_to_num(LARGEST_PRICE * np.minimum(smaller * sureness, 0.5))
 
     def _wanted(self, measured: Measured, errors: NDArray) -> NDArray:
         slope, allowance = self._limit.line

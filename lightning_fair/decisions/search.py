@@ -95,6 +95,7 @@ class RuleSearch:
             # Far from every row, the smooth decisions would have no slope to follow.
             point[0] = self._rows.logits.mean(0) / self._to_weights[0, 0]
             counts = self._counts(point)
+        start = self._judged(point, counts, aims)
         floors = Floors(
             self._count(self._even_decisions()) if is_stuck else self.free, self._scope, self._approval_rate
         )
@@ -116,7 +117,10 @@ class RuleSearch:
                 found.append(latest)
                 if all(aim.is_settled(counts) for aim in aims):
                     break
-        return max(reversed(found or [latest]), key=lambda one: (one.is_sure, one.is_within))
+        return max(
+            reversed(found or [start if collapsed(counts.table) else latest]),
+            key=lambda one: (one.is_sure, one.is_within),
+        )
 
     def _judged(self, point: NDArray, counts: CountTable, aims: Sequence[LimitAim]) -> Solution:
         is_sure, is_within = all(aim.is_sure(counts) for aim in aims), all(aim.is_within(counts) for aim in aims)

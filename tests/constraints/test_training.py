@@ -155,8 +155,11 @@ def test_a_limit_that_only_a_useless_model_meets_says_so_and_names_the_nearest()
     """The label is the only input's sign, and that input all but gives the group away."""
     x, _, group = rows(4000)
     parts = x[:, 2:], (x[:, 2] + 0.2 * x[:, 0] > 0).long(), group
-    model, report = RobustModule(constraint=GapConstraint(limit=0.02)), FairnessReport(save=False, verbose=False)
-    halves = [loader([part[half] for part in parts], 200) for half in (slice(2000), slice(2000, None))]
+    model, report = (
+        RobustModule(constraint=GapConstraint(limit=0.02), lr=0.05),
+        FairnessReport(save=False, verbose=False),
+    )
+    halves = [loader([part[half] for part in parts], 50) for half in (slice(2000), slice(2000, None))]
     trainer(3, callbacks=[report]).fit(model, *halves)
     assert report.record["verdict"]["status"] == "not met"
     assert model.tuner.nearest_limit == pytest.approx(report.record["gaps"]["independence"]["value"])

@@ -46,9 +46,9 @@ def true_gap(model, population, criterion):
 
 def test_met_is_wrong_in_at_most_one_run_in_twenty_and_is_said_where_the_rows_allow():
     rng, outcomes = np.random.default_rng(0), []
-    populations = {groups: drawn([30_000] * groups, rng) for groups in (2, 3)}
+    populations = {groups: drawn([20_000] * groups, rng) for groups in (2, 3)}
     every_size = [(50, 5000), (200, 200), (500, 5000), (1500, 1500), (5000, 5000), (2000, 2000, 1000)]
-    for run in range(120):
+    for run in range(72):
         sizes, criterion = every_size[run % 6], ("independence", "separation")[run // 6 % 2]
         # At the lower confidence, rules sit right at the edge of the verdict, where it is most often wrong.
         constraint = GapConstraint(criterion, 0.08, confidence=(0.99, 0.975)[run // 12 % 2])

@@ -96,14 +96,14 @@ def test_pruning_leaves_zeros_in_the_model_and_its_checkpoint(network, name):
 
 @pytest.mark.parametrize("network", [None, Affine()])
 def test_the_rate_that_the_finder_suggests_is_used_and_stored(network):
-    module, running, data = RobustModule(network, constraint=LIMIT), trainer(2), table()
+    module, running, data = RobustModule(network, constraint=LIMIT), trainer(6), table()
     suggestion = Tuner(running).lr_find(module, datamodule=data, num_training=30).suggestion()
     running.fit(module, data)
     running.save_checkpoint("model.ckpt")
     assert (
         running.optimizers[0].param_groups[0]["lr"] == suggestion == RobustModule.load_from_checkpoint("model.ckpt").lr
     )
-    assert [epoch["epoch"] for epoch in module.history] == [0, 1]
+    assert [epoch["epoch"] for epoch in module.history] == list(range(6))
 
 
 def test_a_plateau_scheduler_steps_when_there_is_a_validation():
