@@ -7,7 +7,7 @@ from pathlib import Path
 
 LIBRARIES = (
     *("lightning_fair", "torch", "pytorch-lightning", "hessQuik", "numpy", "scipy", "pandas", "scikit-learn"),
-    *("torchattacks", "foolbox", "adversarial-robustness-toolbox", "fairlearn", "oxonfair", "fairret", "inFairness"),
+    *("torchattacks", "foolbox", "adversarial-robustness-toolbox", "fairlearn", "oxonfair"),
 )
 
 

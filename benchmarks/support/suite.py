@@ -97,3 +97,10 @@ def fit(
     silent = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
     trainer = Trainer(max_epochs=epochs, accelerator="cpu", num_sanity_val_steps=0, callbacks=list(callbacks), **silent)
     return Fit(module, timed(lambda: trainer.fit(module, table))[1])
+
+
+def best_at(points: Any, at: float) -> float:
+    """The upper concave hull of `(gap, accuracy)` points: what mixing two of them at random would reach at a gap."""
+    below, above = [[point for point in points if (point[0] <= at) == side] for side in (True, False)]
+    mixed = [np.interp(at, (low[0], high[0]), (low[1], high[1])) for low in below for high in above]
+    return float(max([*(accuracy for _, accuracy in below), *mixed]))
