@@ -17,8 +17,8 @@ from lightning_fair.schema import CategoricalColumn, Grouping, NumericColumn, Sc
 from lightning_fair.schema.values import is_number
 from lightning_fair.tables.cells import DECIMAL_MARK
 
-#: Far above what another order of sums changes in a score, and far below what a wrong graph does.
-_TOLERANCE = 1e-4
+#: Above what another order of sums changes in a score, even of unscaled columns, and far below what a wrong graph does.
+_TOLERANCE = 1e-3
 _ROWS = 512
 #: The share of a column's cells that are gaps, and of those that are unknown categories.
 _ODD = 0.03
