@@ -3,10 +3,12 @@
 import argparse
 import gc
 
+from lightning_fair.cli import TRUST_HELP
+
 
 def model_parser(verb: str, description: str) -> argparse.ArgumentParser:
     """A parser with the options that `predict` and `export` share."""
-    parser = argparse.ArgumentParser(prog=f"lightning-fair {verb}", description=description)
+    parser = argparse.ArgumentParser(prog=f"lightning-fair {verb}", description=description, epilog=TRUST_HELP)
     add = parser.add_argument
     add("--ckpt_path", metavar="FILE", required=True, help="RUN/checkpoints/last.ckpt")
     add("--prefix", metavar="TEXT", default="", help="goes before the new names, such as score, if a column has one")
