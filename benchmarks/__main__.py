@@ -25,13 +25,12 @@ def print_benchmark(name: str, quick: bool, page: TextIO) -> None:
     start = time.perf_counter()
     module = importlib.import_module(f"benchmarks.{name}")
     # Imported late, as the thread variables are read on import, and importing Lightning resets its log level.
-    from lightning_fair.config.quiet import quieten_lightning
+    from lightning_fair.config.quiet import quiet_lightning
 
-    importlib.import_module("pytorch_lightning")
-    quieten_lightning()
     print(f"\n## {name}\n\n{(module.__doc__ or '').splitlines()[0]}", file=page, flush=True)
-    for table in module.run(quick):
-        print(f"\n{table}", file=page, flush=True)
+    with quiet_lightning():
+        for table in module.run(quick):
+            print(f"\n{table}", file=page, flush=True)
     print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
 
 

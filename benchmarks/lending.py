@@ -77,7 +77,7 @@ def run(quick: bool) -> Iterator[Table]:
         "An approval rate of 0.70 and impact ratios of 0.8, on new rows",
         ["Method", "Approved", "Ratio by sex", "Ratio by age", "Cost per applicant"],
         [[method, *(f"{value:.4f}" for value in own)] for method, own in means.iterrows()],
-        f"Means of three seeds. A missed default costs {MISSED} and a wrong refusal {REFUSED}. Age is cut at 25 and 40, "
+        f"Over three seeds. A missed default costs {MISSED} and a wrong refusal {REFUSED}. Age is cut at 25 and 40, "
         "and neither sex nor age is an input. oxonfair stands on boosting, infers the age band, and has the same aims.",
     )
     tasks = suite.LIMIT_TASKS[:1] if quick else [task for task in suite.LIMIT_TASKS if task.sensitive != "race"]

@@ -115,7 +115,7 @@ class ModelAudit:
         ]
         is_given_score = bool(model.schema and model.schema.base_score)
         additions = {
-            "robustness": None if is_given_score else self._robustness(model, threat, radius, sample),
+            "robustness": self.totals.robust_accuracy() and self._robustness(model, threat, radius, sample),
             "flips": flips,
             "cost": utility.cost(self.tally.counts.table),
             "importance": explanations.importance(model, sample),

@@ -26,7 +26,7 @@ class Assessed(NamedTuple):
 def robustness_of(model: Model, batch: Batch, threat: Threat, radius: Tensor | float, right: Tensor) -> Bracket:
     """Of the decision that ships. Only rows that are `right` count, since it may have trained on them."""
     network, threshold = model.rule.applied_to(model.network, batch.x, batch.group)
-    if threat.basis is None or not batch.x.is_floating_point():
+    if threat.basis is None:
         return Bracket(right, right, None)
     proven, withstood, reason = bracket(network, batch.x, batch.y, radius, threat.basis, threshold)
     return Bracket(None if proven is None else proven & right, withstood & right, reason)
@@ -36,7 +36,8 @@ def robustness_of(model: Model, batch: Batch, threat: Threat, radius: Tensor | f
 def assess(model: Model, batch: Batch, threat: Threat | None = None, radius: float = 0.0) -> Assessed:
     """Decide on some rows as if they were new, and given a threat, attack those decisions."""
     decisions = model.decide(batch.x, batch.group, batch.fold)
-    if threat is None:
+    # Nothing is known of how ids, or another model's scores, would change with a person's details.
+    if threat is None or not batch.x.is_floating_point() or (model.schema and model.schema.base_score):
         return Assessed(batch, decisions, None)
     right = decisions.prediction == batch.y
     return Assessed(batch, decisions, robustness_of(model, batch, threat, threat.radii(radius, batch.group), right))
