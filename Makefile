@@ -2,11 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PUBLIC := lightning_fair $(addprefix lightning_fair.,adversaries audit callbacks constraints datamodules metrics \
+	networks report schema study trust_region)
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs benchmarks
 
 demo: $(VENV)/.package
-	$(BIN)/lightning-fair fit
+	@echo "The paper's robust model. It is accurate and robust, and selects one group more often than the other."
+	$(BIN)/lightning-fair fit --config configs/demo.yaml
+	@echo "The same data under a limit of 0.05 on that gap."
+	$(BIN)/lightning-fair fit --config configs/demo.yaml --model.constraint.limit=0.05
 
 test: $(VENV)/.development
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TEST_ARGS)
@@ -16,6 +21,9 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.development
+	$(BIN)/pdoc --docformat google --no-show-source --output-directory build/api $(PUBLIC)
 
 benchmarks: $(VENV)/.development
 	$(INSTALL) --no-deps --requirement benchmarks/peers.txt

@@ -1,10 +1,9 @@
 # Adult, with men and women selected at rates within 0.02 of each other. Sex is not an input.
 seed_everything: 0
 trainer:
-  max_epochs: 14
+  max_epochs: 12
 model:
-  network: {class_path: EmbeddedMLP, init_args: {hidden: [32]}}
-  adversary: null
+  network: EmbeddedMLP
   constraint:
     class_path: GapConstraint
     init_args: {criterion: independence, limit: 0.02}
@@ -12,6 +11,5 @@ data:
   class_path: AdultDataModule
   init_args:
     sensitive: sex
-    batch_size: 1024
 report:
   flips: {relationship: [Husband, Wife]}

@@ -1,7 +1,7 @@
 # Adult, with a separation gap within 0.03 and the same decision for a person scored as Husband or as Wife.
 seed_everything: 0
 trainer:
-  max_epochs: 20
+  max_epochs: 12
 model:
   network: EmbeddedMLP
   # Along one direction, the model's answer is an end of the line and needs no refining.

@@ -50,7 +50,7 @@ def route_of(trial: Trial) -> Route:
         return Route.STACKED
     # Callbacks, schedulers and subclasses can act on figures that depend on the rule.
     is_watched = trial.settings["trainer"]["callbacks"] or run.model.lr_scheduler or type(run.model) is not RobustModule
-    return Route.ALONE if is_watched or run.model._new_steering() else Route.TUNED
+    return Route.ALONE if is_watched or run.model.steered_goals else Route.TUNED
 
 
 def tasks_for(trials: Sequence[Trial], stack: bool) -> list[Task]:
