@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from lightning_fair.environment import environment
 from lightning_fair.errors import InputError, printable
 
 #: Each verb's module and summary.
@@ -66,9 +67,8 @@ def _process_settings(trusted: Sequence[str]) -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {printable(message)}", file=sys.stderr)
         if trusted:
             # In the environment, where the command's worker processes find it too.
-            before = os.environ.get("LIGHTNING_FAIR_TRUST", "")
-            restore.callback(os.environ.__setitem__, "LIGHTNING_FAIR_TRUST", before)
-            os.environ["LIGHTNING_FAIR_TRUST"] = ",".join([before, *trusted])
+            modules = ",".join([os.environ.get("LIGHTNING_FAIR_TRUST", ""), *trusted])
+            restore.enter_context(environment(LIGHTNING_FAIR_TRUST=modules))
         if threading.current_thread() is threading.main_thread():
             # Lightning alone would look for the signal only between steps. An exit also removes half-written files.
             handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -23,6 +23,7 @@ from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
 from lightning_fair.namespace import cli, pl, translated
 from lightning_fair.specs.imports import only_trusted
+from lightning_fair.training.storage import FACTORIES
 
 DEFAULT_CLASSES = {"model": "lightning_fair.RobustModule", "data": "lightning_fair.datamodules.Unfair2DDataModule"}
 TRAINER_DEFAULTS = {
@@ -103,8 +104,10 @@ def parse(args: Sequence[str], verb: str) -> Namespace:
         raise InputError(short_message(str(error))) from error
     _keep_the_latest_bound(config, start, args)
     if verb == "tune" and checkpoint:
-        before = parser.parse_args([], namespace=start, _skip_validation=True)
-        require_no_training(settled(before, verb), settled(config, verb))
+        before = settled(parser.parse_args([], namespace=start, _skip_validation=True), verb)
+        for name in {"network", *FACTORIES} - stored["model"]["init_args"].keys():
+            before["model"]["init_args"].pop(name, None)
+        require_no_training(before, settled(config, verb))
     return config
 
 

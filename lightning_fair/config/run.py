@@ -17,6 +17,7 @@ from lightning_fair.callbacks.threads import OneThreadIfSmall
 from lightning_fair.config import tuning
 from lightning_fair.config.parsing import Settings, parse, parse_config, parser_for, settled
 from lightning_fair.config.quiet import quiet_lightning
+from lightning_fair.config.stored import upgraded
 from lightning_fair.errors import InputError, listed
 from lightning_fair.files import PathLike
 from lightning_fair.model import checkpoints
@@ -26,7 +27,7 @@ from lightning_fair.specs.imports import only_trusted
 from lightning_fair.training import storage
 
 #: With these, a fit goes straight to its end, where the rule is fitted.
-NO_TRAINING = {"limit_train_batches": 0, "max_epochs": -1}
+NO_TRAINING = {"limit_train_batches": 0, "max_epochs": -1, "devices": 1, "enable_model_summary": False}
 
 
 class Run:
@@ -70,7 +71,7 @@ class Run:
     def trainer(self) -> pl.Trainer:
         options = dict(self._parts.trainer.items())
         if self.verb == "tune":
-            options = {name: options[name] for name in tuning.TRAINER} | NO_TRAINING | {"enable_model_summary": False}
+            options = {name: options[name] for name in tuning.TRAINER} | NO_TRAINING
         callbacks, loggers = (_as_list(options.pop(name, None)) for name in ("callbacks", "logger"))
         defaults = {
             pl.callbacks.ProgressBar: None if options["enable_progress_bar"] is False else RunProgress(),
@@ -95,6 +96,8 @@ class Run:
         path, trainer = self.settings["ckpt_path"], self.trainer
         if path:
             checkpoint = checkpoints.read_checkpoint(path)
+            if self.verb in ("fit", "tune") and "optimizer_states" not in checkpoint:
+                raise InputError(f"{path} was saved with weights only, and {self.verb} needs the run's last.ckpt.")
             if self.verb == "fit":
                 _require_work_left(checkpoint, trainer)
             # Before the Trainer sets the data up, so that no columns are fitted but the stored ones.
@@ -187,7 +190,7 @@ def tune(
     Returns:
         The module, whose `model` has the new rule, and whose `trainer.log_dir` is the folder.
     """
-    stored = checkpoints.read_checkpoint(ckpt_path)[checkpoints.KEY]["config"]
+    stored = upgraded(checkpoints.read_checkpoint(ckpt_path)[checkpoints.KEY]["config"])
     old = {name: value for name, value in stored["model"]["init_args"].items() if specs.is_stored(value)}
     model = stored["model"] | {"init_args": stored["model"]["init_args"] | specs.describe(settings)}
     tuning.require_no_training({"model": stored["model"] | {"init_args": old}}, {"model": model})
@@ -196,11 +199,16 @@ def tune(
             raise InputError(storage.not_stored_message("data"))
         data = specs.build(stored["data"], pl.LightningDataModule)
     module = RobustModule.load_from_checkpoint(ckpt_path, **settings)
-    run_settings = parse_config([]) | stored | {"model": model, "ckpt_path": specs.describe(ckpt_path)}
-    run_settings["trainer"] = parse_config([])["trainer"] | {"default_root_dir": specs.describe(default_root_dir)}
-    run_settings["report"] |= {"folder": None, "verbose": verbose}
-    with quiet_lightning(), only_trusted(stored):
-        run = Run(run_settings, "tune", model=module, data=data)
+    defaults = parse_config([])
+    trainer = {"default_root_dir": default_root_dir, "precision": stored.get("trainer", {}).get("precision")}
+    own = {
+        "model": model,
+        "ckpt_path": ckpt_path,
+        "trainer": defaults["trainer"] | trainer,
+        "report": stored.get("report", defaults["report"]) | {"folder": None, "verbose": verbose},
+    }
     with quiet_lightning():
+        with only_trusted(stored):
+            run = Run(defaults | stored | specs.describe(own), "tune", model=module, data=data)
         run.execute()
     return module

@@ -28,7 +28,7 @@ def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[st
             yield from [section] * (section != "data" and old != new)
         elif old.get("class_path") == new.get("class_path"):
             old, new = old.get("init_args", old), new.get("init_args", new)
-            # A checkpoint does not hold a table or a network that came as an object, so these are given again.
+            # What came as an object is not in the checkpoint, and must be given again.
             changed = (name for name in new if name in old and old[name] != new[name])
             yield from (f"{section}.{name}" for name in changed if name not in _FREE[section])
         else:

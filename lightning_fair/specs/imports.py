@@ -48,11 +48,12 @@ def import_class(path: object, expected: type | tuple[type, ...]) -> type:
 def only_trusted(stored: Any) -> Iterator[None]:
     """Hold a parser of stored settings to the same rule. It imports any text that stands where it expects an object."""
     named, refused = _modules_in(stored), []
+    trusted = list(filter(_is_trusted, named))
 
     def find_spec(name: str, *_: Any) -> None:
         # A setting can also name a YAML file in the working folder, which in turn names a module there.
         is_local = Path(f"{name}.py").is_file() or Path(name, "__init__.py").is_file()
-        if (name in named or is_local) and not any(_is_trusted(one) for one in {name, *named} if _is_in(one, name)):
+        if (name in named or is_local) and not (_is_given(name) or any(_is_in(one, name) for one in trusted)):
             refused.append(name)
             raise ImportError(name)
 
@@ -108,7 +109,8 @@ def _marker(module: str) -> Path:
 
     top, *inner = module.split(".")
     # Neither way of finding a module imports it or its parents.
-    spec, places = None if top == "__main__" else importlib.util.find_spec(top), [module]
+    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
+    places = [module]
     for name in [*inner, ""]:
         places += [os.path.realpath(spec.origin)] if spec and spec.origin else []
         spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ())) if name else None

@@ -13,8 +13,10 @@ from rich.console import Console
 
 from lightning_fair.callbacks.progress import progress_display
 from lightning_fair.config.quiet import quiet_lightning
+from lightning_fair.environment import environment
 from lightning_fair.errors import printable, require_between
 from lightning_fair.files import PathLike
+from lightning_fair.namespace import NAME
 from lightning_fair.study import tracking
 from lightning_fair.study.analysis import Section, sections_of
 from lightning_fair.study.outcome import Outcome
@@ -103,7 +105,9 @@ def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator
         in_script = any("__main__." in json.dumps(task.trials[0].settings) for task in tasks)
         jobs = 1 if fits < LEAST_FITS_FOR_PROCESSES or in_script else joblib.cpu_count()
     pool = joblib.Parallel(max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1)
-    return pool(joblib.delayed(perform)(task, store, os.getpid()) for task in tasks)
+    # A worker does not see the script, from whose imports this process chose its namespace.
+    with environment(LIGHTNING_FAIR_NAMESPACE=NAME):
+        yield from pool(joblib.delayed(perform)(task, store, os.getpid()) for task in tasks)
 
 
 def _timings(section: Section, store: Store) -> dict[str, float | None]:

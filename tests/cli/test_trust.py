@@ -75,5 +75,5 @@ def test_no_setting_of_a_checkpoint_imports_a_module(capsys, section, name, valu
     stored.get("init_args", stored)[name] = value
     torch.save(checkpoint, "given.ckpt")
     Path("named_in_a_file").write_text("class_path: mine.Mine")
-    refusal(capsys, "fit", "--ckpt_path=given.ckpt", "--trainer.max_epochs=2")
+    assert "--trust mine" in refusal(capsys, "fit", "--ckpt_path=given.ckpt", "--trainer.max_epochs=2")
     assert not Path("imported").exists()

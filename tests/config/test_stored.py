@@ -80,6 +80,12 @@ def test_a_stored_run_fits_no_columns_afresh(monkeypatch):
     command("fit", "--ckpt_path", path, "--trainer.max_epochs=2")
 
 
+def test_a_checkpoint_of_weights_only_is_refused_for_resuming(capsys):
+    flags = ["=ModelCheckpoint", ".save_weights_only=true", ".filename=best"]
+    run = command("fit", *BRIEF, "--report.save=false", *(f"--trainer.callbacks{flag}" for flag in flags))
+    assert "weights only" in cases.refusal(capsys, "tune", "--ckpt_path", run / "checkpoints" / "best.ckpt")
+
+
 STOPS_EARLY = {"class_path": "EarlyStopping", "init_args": {"monitor": "val/loss", "min_delta": 9, "patience": 1}}
 
 
