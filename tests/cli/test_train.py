@@ -164,7 +164,7 @@ def test_a_command_leaves_the_warning_settings_alone():
         ("fit --model.network=Forest", "Forest"),
         ("fit --model.network=MLP --model.network.hiden=[3]", "--model.network: Option 'hiden' is not accepted. If"),
         ("fit --model.constraint.limit=0.1 --model.constraint.ratio=0.8", "a limit or a ratio"),
-        ("fit --model.constraint=GapConstraint --model.constraint.limit=2", "ratio"),
+        ("fit --model.constraint=GapConstraint --model.constraint.limit=2", "must be between 0 and 1"),
         ("fit --model.constraint=GapConstraint --model.constraint.criterion=parity", "Unknown criterion 'parity'"),
         ("fit --model.constraint=GapConstraint --model.constraint.limt=0.1", "limt"),
         ("fit --model.constraint=GapConstraint --model.constraint.criterion=separation --data.b_shares=[0,1]", "Group"),
