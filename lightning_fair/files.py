@@ -106,7 +106,7 @@ def require_replaceable(
         file.seek(0)
         if empty or is_of_kind(file):
             return
-    raise InputError(f"{path} exists and is not {kind}. Choose another path, or set `overwrite` to replace it.")
+    raise InputError(f"{path} exists and is not {kind}. Choose another path, or set `overwrite` (--overwrite).")
 
 
 @contextmanager

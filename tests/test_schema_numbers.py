@@ -34,7 +34,7 @@ def schema_of(frame, **options):
 def in_onnx(schema, groups=False):
     """A function that runs the schema's ONNX nodes on a frame."""
     graph, inputs = Graph(), describe_inputs(schema, groups)
-    output = encode_groups(graph, schema.grouping, inputs) if groups else encode_features(graph, schema)
+    output = encode_groups(graph, schema.grouping, inputs)[0] if groups else encode_features(graph, schema)
     is_text = {one["name"]: one["type"] == "string" for one in inputs.values()}
     types = {name: TensorProto.STRING if text else TensorProto.DOUBLE for name, text in is_text.items()}
     declared = [helper.make_tensor_value_info(name, kind, ["rows"]) for name, kind in types.items()]
@@ -69,6 +69,13 @@ def test_a_column_with_one_unit_holds_numbers(style):
     run = in_onnx(schema)
     np.testing.assert_allclose(run(frame), expected, atol=1e-6)
     assert run(frame[:0]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("form", ["{} m²", "{} sq ft", "${}/hr", "€{}k", "USD {} per month", "{} km/h", "{} krones"])
+def test_a_unit_may_have_two_parts(form):
+    frame = pd.DataFrame({"x": [form.format(number) for number in range(10, 60)] * 2})
+    schema = schema_of(frame, standardise=False)
+    assert schema.encode(frame)[:50, 0].tolist() == in_onnx(schema)(frame)[:50, 0].tolist() == [*range(10, 60)]
 
 
 def test_whole_dollars_and_two_terms_are_numbers():

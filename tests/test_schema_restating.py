@@ -31,6 +31,9 @@ def fit(values, **options):
         (MALE ^ SLIPS, "sex"),
         (np.where(MALE, "Mr", RNG.choice(["Mrs", "Ms", "Miss"], ROWS)), "sex"),
         (np.where(MALE, np.nan, RNG.integers(0, 4, ROWS)), "sex"),
+        (np.where(RNG.random(ROWS) < 0.3, 9, MALE + 1), "sex"),
+        (np.where(RNG.random(ROWS) < 0.3, None, np.where(MALE, "M", "F")), "sex"),
+        (np.where(RNG.random(ROWS) < 0.08, "Dr", np.where(MALE, "Mr", "Ms")), "sex"),
         (AGE, "age_group"),
         (2024 - AGE - RNG.random(ROWS), "age_group"),
         (RACE == 0, "race"),
@@ -40,6 +43,11 @@ def test_a_column_that_restates_a_group_is_left_out_unless_it_is_named(values, r
     assert f"restates {restated!r}" in fit(values).left_out["column"]
     assert not fit(values, names=["column"]).left_out
     assert not fit(values, keep=["COLUMN"]).left_out
+
+
+def test_a_copy_of_the_label_with_gaps_is_a_stop():
+    with pytest.raises(InputError, match="'column' restates the label"):
+        fit(np.where(RNG.random(ROWS) < 0.3, None, np.where(LABELS, "paid", "lost")))
 
 
 def test_values_that_restate_a_group_become_one():

@@ -1,6 +1,7 @@
 """Which columns a datamodule gives to the model."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ from lightning_fair.errors import InputError
 from lightning_fair.schema import Schema, normalise
 from lightning_fair.schema.fitting import FittedFeatures, fit_features
 from lightning_fair.schema.scaling import Standardise
-from lightning_fair.tables.cells import ORIGIN, column_positions
+from lightning_fair.schema.targets import fit_label
+from lightning_fair.tables.cells import ORIGIN, column_positions, find_column
 
 #: The columns of a streamed table are fitted on a sample of this many training rows, or fewer if it is wide.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 10_000_000
@@ -83,7 +85,7 @@ class InputChoice:
             width = next(population.chunks()).frame.shape[1]
             rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)
         chunks = list(population.sample(rows))
-        person = identity.columns if identity and not identity.whole_row else ()
+        person = identity.columns if identity and not identity.describes else ()
         frame, grouping = _joined([chunk.frame for chunk in chunks]), targets.grouping
         persons = [chunk.persons for chunk in chunks if chunk.persons is not None]
         columns, left_out = self._fit_frame(
@@ -101,8 +103,15 @@ class InputChoice:
 
     def problems(self, tables: Tables) -> list[str]:
         """What is wrong with the input columns of a table that cannot be split, so that one stop names it all."""
+        roles, labels = self.roles, None
         try:
-            self._fit_frame(next(batches(tables.train, (), self.roles.missing)), ())
+            frame = next(batches(tables.train, (), roles.missing))
+            # A fault of the label itself is named by the caller.
+            with suppress(InputError):
+                cells = find_column(frame, roles.label)
+                label = fit_label(cells, roles.positive, cuts=roles.label_cuts, missing=roles.missing)
+                labels = label.encode(cells, allow_missing=True)
+            self._fit_frame(frame, (), labels=labels)
         except InputError as error:
             return [str(error)]
         return []

@@ -29,7 +29,7 @@ from lightning_fair.errors import InputError
 from lightning_fair.schema import normalise
 from lightning_fair.schema.identity import Identity, Parts, find_identity
 from lightning_fair.schema.repeats import STREAMED_KEYS
-from lightning_fair.tables.cells import INDEX, ORIGIN, factorize, find_column
+from lightning_fair.tables.cells import INDEX, ORIGIN, RANGES, factorize, find_column
 
 
 @dataclass(frozen=True)
@@ -191,15 +191,13 @@ class Population:
         """A digest of the main table's cells, and of which rows are training rows."""
         digest = hashlib.sha256()
         for chunk in self.chunks(main_only=True):
-            # The index of a table in memory is no part of its content.
-            frame = chunk.frame
-            frame = (
-                frame if ORIGIN in frame.attrs else frame.drop(columns=[*frame.attrs.get(INDEX, ())], errors="ignore")
-            )
+            # The index of a table in memory is no part of its content, nor is one that a file holds only as bounds.
+            index = chunk.frame.attrs.get(RANGES if ORIGIN in chunk.frame.attrs else INDEX, ())
+            frame = chunk.frame.drop(columns=[*index], errors="ignore")
             names = [normalise(name) for name in frame.columns]
             digest.update(repr(sorted(names)).encode())
-            for index in np.argsort(names, kind="stable").tolist():
-                series = frame.iloc[:, index]
+            for at in np.argsort(names, kind="stable").tolist():
+                series = frame.iloc[:, at]
                 if series.dtype.kind in "iuf":
                     digest.update(series.to_numpy(dtype="<f8", na_value=np.nan).tobytes())
                 else:

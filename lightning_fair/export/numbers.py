@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from lightning_fair.export.graph import Graph
 from lightning_fair.export.spelling import any_of
-from lightning_fair.schema.numbers import is_currency
+from lightning_fair.schema.numbers import unit_parts
 from lightning_fair.schema.values import MAYBE_MISSING, MISSING
 from lightning_fair.tables.cells import NUMBER_PATTERNS
 
@@ -44,14 +44,18 @@ def _remove(graph: Graph, cells: str, text: str, most: int = 1, glue: str = "") 
     return _join(graph, _split(graph, cells, text * most, delimiter=text), most + 1, glue)
 
 
+def _unit_pattern(unit: str) -> str:
+    """A stored unit has lost its spaces, its plural and its full stop."""
+    word = unit[-1:].isalpha()
+    return " ?".join(map(re.escape, unit)) + "s?" * (word and len(unit) > 1) + r"\.?" * word
+
+
 def _cell_pattern(unit: str, decimal: str) -> str:
     digits = NUMBER_PATTERNS[decimal]
-    forms = [digits]
-    if unit:
-        dot = r"\.?" * unit[-1].isalpha()
-        forms.append(f"{digits} *{re.escape(unit)}{'s?' * (len(unit) > 1 and unit[-1].isalpha())}{dot}")
-    if is_currency(unit):
-        forms.append(f"[+-]?{re.escape(unit)}{dot} ?{digits}")
+    forms = [digits, f"{digits} *{_unit_pattern(unit)}"]
+    money, rest = unit_parts(unit)
+    if money:
+        forms.append(f"[+-]?{_unit_pattern(money)} ?{digits} *{_unit_pattern(rest)}")
     body = "|".join(forms)
     return rf"(?i) *(?:{body}|\( ?(?:{body}) ?\)) *"
 

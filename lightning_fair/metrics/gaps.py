@@ -66,6 +66,7 @@ class FairnessGaps(MetricCollection):
         **kwargs: Any,
     ) -> None:
         super().__init__([], prefix=prefix)
+        self.num_groups, self.num_classes = num_groups, num_classes
         # One by one, as the keys of a mapping would be sorted.
         for key, formula in self.formulas.items():
             self.add_metrics({key: _Figure(formula, num_groups, num_classes, validate_args, **kwargs)})

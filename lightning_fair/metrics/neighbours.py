@@ -18,6 +18,8 @@ from lightning_fair.errors import require_between
 NEIGHBOURS = 5
 #: Above this many distinct points, only `SAMPLED_ROWS` rows are scored, so that time stays linear.
 MOST_EXACT_POINTS = 10_000
+#: The same holds for a wide table with more than this many pairs of points times columns, about a second's work.
+MOST_EXACT_WORK = 2e10
 #: Gives a standard error of at most 0.011, and about 0.004 on real tables.
 SAMPLED_ROWS = 2_000
 #: Distances this close are tied. Scaling a column in float32 moves equal distances apart by about 1e-5.
@@ -104,7 +106,8 @@ def consistency_of_points(points: Points, k: int = NEIGHBOURS) -> ConsistencySco
     scored = points.decisions
     if scored.sum() <= k:
         return ConsistencyScore(np.nan, 0, False)
-    sampled = len(scored) > MOST_EXACT_POINTS
+    affordable = math.sqrt(MOST_EXACT_WORK / max(points.coordinates.shape[1], 1))
+    sampled = len(scored) > np.clip(affordable, SAMPLED_ROWS, MOST_EXACT_POINTS)
     if sampled:
         drawn = np.random.default_rng(0).choice(scored.sum(), SAMPLED_ROWS, replace=False)
         cells = np.searchsorted(scored.cumsum(), drawn, side="right")

@@ -29,7 +29,8 @@ MIN_CATEGORY_PEOPLE = 5
 _LARGEST_NUMBER = 1e140
 #: A numeric column with more different words than this is not mended by calling them gaps.
 _MOST_WORDS = 5
-_NO_NAME = re.compile(r"(?:unnamed: [0-9]+)?")
+#: What pandas and Dask call a column that has no name.
+_NO_NAME = re.compile(r"|unnamed: [0-9]+|__index_level_[0-9]+__|__null_dask_index__")
 #: An accountant's 12.50-, or a spreadsheet's error. Each shows that the column is meant to be numeric. A grade of 2-
 #: or an age band of 65- does not.
 _SPOILT_NUMBER = r"[0-9][0-9., ]{2,}-|#[a-z/0]+[!?]"
@@ -174,7 +175,7 @@ class _Reader:
         if not chosen and cells.hold_day_numbers(present):
             raise _Unusable(HOLDS_DATES)
         if not chosen and not column.unit and cells.count_rows(present):
-            raise _Unusable("looks like an identifier: whole numbers that never repeat")
+            raise _Unusable("looks like an identifier: serial numbers")
         return column, numbers
 
 

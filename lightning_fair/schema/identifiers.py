@@ -67,6 +67,7 @@ _DATE_CELL = re.compile(rf"(?:[A-Za-z]{{3,10}}, )?(?:{'|'.join(_DAYS)})(?:(?:[T 
 _DATE_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-9]{6})?")
 #: Letters and digits in one word, as in K-1042.
 _CODE_CELL = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w-]+")
+_WORD_CELL = re.compile(r"[^\W\d_]+")
 _SHORT_NUMBER = re.compile(r"[-+]?[0-9]{1,5}|[-+]?[0-9]*[.,][0-9]+")
 #: A pattern is tried on this many of a column's distinct cells.
 _EXAMPLES = 60
@@ -124,19 +125,24 @@ class Cells:
 
     def count_rows(self, numbers: NDArray[np.float64]) -> bool:
         """Whether these numbers, in the table's order, are serial numbers by their values alone."""
-        if len(self.distinct) < len(numbers) or self._named(_AMOUNT) or (numbers % 1).any():
+        if self._named(_AMOUNT) or (numbers % 1).any():
+            return False
+        # A card or telephone number recurs with its owner.
+        if len(self.distinct) > FEW_VALUES and numbers.min() >= 1e8 and numbers.max() < 10 * numbers.min():
+            return True
+        if len(self.distinct) < len(numbers):
             return False
         reach, steps = np.ptp(numbers) + 1, np.diff(numbers)
         # Measurements packed so closely would repeat about this many times, as birthdays do.
         expected_repeats = len(numbers) ** 2 / (2 * reach)
         serial = len(numbers) > reach / 4 or (steps > 0).all() or (steps < 0).all()
-        one_long_width = len(numbers) > FEW_VALUES and numbers.min() >= 1e8 and numbers.max() < 10 * numbers.min()
-        return bool((expected_repeats > 10 and serial) or one_long_width)
+        return bool(expected_repeats > 10 and serial)
 
     def name_people(self) -> bool:
         """Whether the name, or the form of the cells, says that these stand for people."""
         keyed = self._named(rf"{_PERSON_KEY}|^({_PERSON})$") and not self._named(_COUNT)
-        return keyed or self._named_as(_CONTACT) or self.hold_contacts()
+        # Many people share a name of one word.
+        return keyed or (self._named_as(_CONTACT) and self._share(_WORD_CELL) < 0.5) or self.hold_contacts()
 
     def may_name_people(self) -> bool:
         """Whether this is some other key or code, which may be a person's or their loan's."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lightning_fair.schema.identifiers import FEW_VALUES, Cells
 from lightning_fair.schema.repeats import KeyCounts, Keys, beyond_chance, by_column, cell_keys, holds_copies, mixed
 from lightning_fair.schema.values import MAYBE_MISSING, MISSING
-from lightning_fair.tables.cells import factorize, normalise
+from lightning_fair.tables.cells import INDEX, factorize, normalise
 
 #: A table in one or more parts, each with its rows' group ids. The index counts rows across the parts.
 Parts = Iterable[tuple[pd.DataFrame, NDArray[np.int64]]]
@@ -19,6 +19,8 @@ Parts = Iterable[tuple[pd.DataFrame, NDArray[np.int64]]]
 _MOST_ROWS = 50
 #: The share of repeated identifiers that keep to one group, if they are people's. A few move to the next age band.
 _SAME_GROUP = 0.9
+#: A column of numbers with fewer values could be ages or years.
+_FEWEST_UNNAMED = 100
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Identity:
     """
 
     columns: tuple[str, ...]
+    #: Whether the columns also say what a person is like, as an income that stays the same in all their rows does.
+    describes: bool = field(default=False, compare=False)
 
     @property
     def whole_row(self) -> bool:
@@ -96,6 +100,31 @@ def count_people(parts: Parts, identities: Collection[Identity], most: int | Non
     return counted
 
 
+def _stays(keys: NDArray, same: NDArray[np.bool_]) -> bool:
+    """Whether keys change far less often between the neighbouring rows that are the `same` than between the others."""
+    changes = keys[1:] != keys[:-1]
+    return bool(changes[~same].sum() >= 10 and changes[same].mean() <= changes[~same].mean() / 10)
+
+
+def _unnamed_number(frame: pd.DataFrame, groups: NDArray[np.int64]) -> Identity | None:
+    """A column of numbers, whatever its name, whose rows of one value share their group and some further column."""
+    found = {}
+    columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
+    for series in (series for series in columns if series.dtype.kind in "iuf"):
+        values = np.sort(series.dropna().unique())
+        if len(values) < _FEWEST_UNNAMED or not 2 <= series.count() / len(values) <= _MOST_ROWS:
+            continue
+        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        order = np.argsort(numbers)[: series.count()]
+        same = np.diff(numbers[order]) == 0
+        # The column itself and the sensitive one always stay.
+        if _stays(groups[order], same) and sum(_stays(cell_keys(other)[order], same) for other in columns) > 2:
+            steps = np.diff(values)
+            serial = not (values % 1).any() and np.mean(steps == steps.min()) >= _SAME_GROUP
+            found[Identity((str(series.name),), describes=not serial)] = (serial, len(values))
+    return max(found, key=found.__getitem__, default=None)
+
+
 def find_identity(
     passes: Callable[[], Parts], ignored: Collection[str] = (), most: int | None = None
 ) -> Identity | None:
@@ -106,22 +135,28 @@ def find_identity(
         ignored: Columns in which copies of a row may differ.
         most: The number of people to remember, if not all.
     """
-    first = next(frame for frame, _ in passes() if len(frame))
+    first, groups = next(part for part in passes() if len(part[0]))
     candidates, found = identifiers(first), {}
     for identity, people in count_people(passes(), candidates, most).items():
         agree = (people.low == people.high)[people.rows > 1]
-        confirmed = people.are_same(agree)
+        # Codes of the groups themselves keep to one group too.
+        confirmed = people.are_same(agree) and len(people.keys) > 2 * len(np.unique(people.low))
         if confirmed or (candidates[identity] and len(agree)):
             found[identity] = (confirmed, candidates[identity], people.rows.mean())
     if found:
         return max(found, key=found.__getitem__)
 
-    skipped, columns = set(map(normalise, ignored)), []
+    unnamed = _unnamed_number(first, groups)
+    if unnamed and not unnamed.describes:
+        return unnamed
+
+    skipped, columns = set(map(normalise, [*ignored, *first.attrs.get(INDEX, ())])), []
     for at, name in enumerate(first.columns.tolist()):
         series = first.iloc[:, at]
         # Copies may have been given row numbers of their own.
         numbers_rows = series.dtype.kind != "f" and len(factorize(series)[1]) == len(series) > 1
         if normalise(name) not in skipped and not numbers_rows:
             columns.append(str(name))
-    rows = Identity(tuple(columns))
-    return rows if rows.whole_row and holds_copies(lambda: (rows.cells(frame) for frame, _ in passes())) else None
+    rows = Identity(tuple(columns), describes=True)
+    copied = rows.whole_row and holds_copies(lambda: (rows.cells(frame) for frame, _ in passes()))
+    return rows if copied else unnamed

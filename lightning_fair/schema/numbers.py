@@ -14,7 +14,8 @@ from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, factorize
 #: Only money is written before its number. Other words there make codes, such as "Tier 2" or "A11".
 CURRENCY = "[a-z]{0,2}[$]|[€£¥₹₩₽₺₪₦₱]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|rs|kr"
 _DIGITS = "[+-]?[0-9.,][0-9., ']*"
-_WITH_UNIT = rf"[+-]?(?:{CURRENCY})\.? ?{_DIGITS}|{_DIGITS}(?:{CURRENCY}|%|[a-zà-ž/°]{{0,11}}[a-zà-ž]\.?)?"
+_WORD = r"(?:sq |per |/ )?[a-zà-ž/°]{0,11}[a-zà-ž][.²³]?"
+_WITH_UNIT = rf"[+-]?(?:{CURRENCY})\.? ?{_DIGITS}(?:{_WORD})?|{_DIGITS}(?:{CURRENCY}|%|{_WORD})?"
 _UNIT = r" ?(?:[^-+0-9., ']*[a-zà-ž]\.|[^-+0-9., ']+) ?"
 #: The usual spellings of a gap, which are worth sparing the general rule.
 _PLAIN_GAPS = ["", "NA", "N/A", "NaN", "NULL", "null", "?"]
@@ -38,6 +39,13 @@ def is_currency(unit: str) -> bool:
     return re.fullmatch(CURRENCY, unit) is not None
 
 
+def unit_parts(unit: str) -> tuple[str, str]:
+    """The money that may come before the number, and what then follows it, as in $12/hr."""
+    cuts = (at for at in range(len(unit), 0, -1) if is_currency(unit[:at]))
+    at = next(cuts, 0)
+    return unit[:at], unit[at:]
+
+
 def missing_numbers(words: Collection[str]) -> list[float]:
     """Those of the user's words for a gap that are numbers, such as -999."""
     return [float(key) for key in map(value_key, words) if is_number(key)]
@@ -51,7 +59,9 @@ def folded(cells: pd.Series) -> pd.Series:
     """Cells as the patterns here expect them."""
     texts = cells.astype("string")
     if texts.str.contains("[^ -~]").any():
-        texts = texts.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+        # NFKC would make a digit of the power in m², so it waits as a character of private use.
+        texts = texts.str.replace("²", "\ue002").str.replace("³", "\ue003").str.normalize("NFKC")
+        texts = texts.str.replace("\ue002", "²").str.replace("\ue003", "³").str.replace("\N{MINUS SIGN}", "-")
     return texts.str.strip().str.lower()
 
 

@@ -16,6 +16,9 @@ _LEAST_ROWS = 10
 #: A numeric column is judged in bins of this many rows.
 _BIN_ROWS = 10
 _FEW_NUMBERS = 10
+#: A copy of the group may have one value that says nothing, as Dr or a code of 9 does, in up to this share of rows.
+#: Categories with more of it keep their column, as `merge_values` takes the group out of them.
+_MUTE_CATEGORY, _MUTE_NUMBER = 0.1, 0.5
 #: The share of a value's rows that may lie outside its group, as slips of the pen. Jobs are seldom so one-sided.
 _SLIPS = 0.005
 #: Values restate a group only if one of them has this many rows, and this share of all: a rare job can be
@@ -52,7 +55,9 @@ class Parts:
         self.column = column
         if isinstance(column, CategoricalColumn):
             self._fine = self._coarse = codes.astype(np.intp) + 1
+            self._filled = codes != len(column.categories)
             return
+        self._filled = ~np.isnan(codes)
         _, values, counts = np.unique(codes, return_inverse=True, return_counts=True)
         if len(counts) <= _FEW_NUMBERS:
             self._fine = self._coarse = values
@@ -62,14 +67,27 @@ class Parts:
         self._fine = ((before // _BIN_ROWS) + (counts >= _BIN_ROWS).cumsum())[values]
         self._coarse = np.where(np.isnan(codes), 2, values == counts.argmax())
 
+    def _tables(self, parts: NDArray[np.intp], targets: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+        """The counts of all rows and, as a copy may be incomplete, of the filled ones if those are most."""
+        tables = [_crossed(parts, targets)]
+        if 0.5 <= self._filled.mean() < 1:
+            tables.append(_crossed(parts, np.where(self._filled, targets, -1)))
+        return tables
+
     def restate_group(self, groups: NDArray[np.integer]) -> bool:
-        table = _crossed(self._fine, groups)
-        return _determines(table) or _determines(table.T)
+        most_mute = _MUTE_CATEGORY if isinstance(self.column, CategoricalColumn) else _MUTE_NUMBER
+        for table in self._tables(self._fine, groups):
+            rows = table.sum(axis=1)
+            mute = (rows - table.max(axis=1)).argmax()
+            telling = np.delete(table, mute, axis=0) if 0 < rows[mute] <= most_mute * rows.sum() else table
+            if _determines(table) or _determines(table.T) or _determines(telling):
+                return True
+        return False
 
     def restate_label(self, labels: NDArray[np.integer]) -> bool:
         """A label that is a cut of a measurement is a rule to learn. One that shows in its gaps or zeros is a leak."""
-        table = _crossed(self._coarse, labels)
-        return _determines(table) or (self._coarse is self._fine and _determines(table.T))
+        tables = self._tables(self._coarse, labels)
+        return any(_determines(table) or (self._coarse is self._fine and _determines(table.T)) for table in tables)
 
     def merge_values(self, groups: NDArray[np.integer]) -> "Parts":
         """With one category for all the values that each belong to a single group, as Husband and Wife do."""

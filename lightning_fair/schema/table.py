@@ -1,7 +1,7 @@
 """The whole table's schema: the layout of the input vector, and its form as plain data."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, get_args, get_origin, get_type_hints
@@ -22,6 +22,15 @@ from lightning_fair.tables.cells import normalise
 _KINDS = {"numeric": NumericColumn, "categorical": CategoricalColumn}
 
 
+def _store(value: Any) -> Any:
+    """As `describe(asdict(value))`, which would copy and inspect each of a wide table's many bin edges."""
+    if is_dataclass(value):
+        return {field.name: _store(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return [item if type(item) is float else _store(item) for item in value]
+    return describe(value)
+
+
 def _restore(kind: Any, stored: Any) -> Any:
     """Build a value of an annotated type from plain data, and refuse data of any other shape."""
     if get_origin(kind) is tuple and isinstance(stored, list | tuple):
@@ -37,8 +46,8 @@ def _restore(kind: Any, stored: Any) -> Any:
     if kind == FeatureColumn:
         return _restore(_KINDS[stored["kind"]], {key: stored[key] for key in stored if key != "kind"})
     if hasattr(kind, "__dataclass_fields__") and isinstance(stored, dict):
-        fields = get_type_hints(kind)
-        return kind(**{name: _restore(fields[name], item) for name, item in stored.items()})
+        hints = get_type_hints(kind)
+        return kind(**{name: _restore(hints[name], item) for name, item in stored.items()})
     raise TypeError(f"{stored!r:.60} is out of place")
 
 
@@ -152,9 +161,9 @@ class Schema:
         return pd.DataFrame({column.name: column.decode(inputs[:, self.span(column.name)]) for column in self.features})
 
     def to_dict(self) -> dict[str, Any]:
-        stored = describe(asdict(self))
-        for column, fields in zip(self.features, stored["features"], strict=True):
-            fields["kind"] = next(name for name, kind in _KINDS.items() if isinstance(column, kind))
+        stored = _store(self)
+        for column, entry in zip(self.features, stored["features"], strict=True):
+            entry["kind"] = next(name for name, kind in _KINDS.items() if isinstance(column, kind))
         return stored
 
     @classmethod

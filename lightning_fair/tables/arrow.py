@@ -1,16 +1,11 @@
 """Arrow tables as pandas frames, and the index that pandas or Dask stored in them."""
 
-import re
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from lightning_fair.errors import InputError
-from lightning_fair.tables.cells import INDEX, Names
-
-#: The names under which pandas and Dask store an index that has none.
-_PLACEHOLDER = re.compile(r"__index_level_[0-9]+__|__null_dask_index__")
+from lightning_fair.tables.cells import INDEX, RANGES, Names
 
 
 def require_pyarrow(purpose: str) -> Any:
@@ -19,12 +14,6 @@ def require_pyarrow(purpose: str) -> Any:
     except ImportError as error:
         raise InputError(f"{purpose} needs an extra: pip install 'lightning_fair[parquet]'.") from error
     return pyarrow
-
-
-def drop_unnamed_index(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Row numbers say nothing of a person, even where they repeat. They stay only if `columns` asks for them."""
-    kept = [name in columns or not _PLACEHOLDER.fullmatch(name) for name in frame.columns.tolist()]
-    return frame if all(kept) else frame.loc[:, kept]
 
 
 def index_ranges(schema: Any, rows: int) -> dict[str, range]:
@@ -71,6 +60,7 @@ def to_frame(table: Any, as_text: bool, ranges: dict[str, range] | None = None) 
     for name, numbers in ranges.items():
         frame = pd.concat([pd.Series(numbers, name=name, dtype="int64"), frame], axis=1)
     stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    if index := [*ranges, *(name for name in stored if isinstance(name, str) and not _PLACEHOLDER.fullmatch(name))]:
-        frame.attrs[INDEX] = Names(index)
+    index = [name for name in frame.columns.tolist() if name in ranges or name in stored]
+    if index:
+        frame.attrs |= {INDEX: Names(index), RANGES: Names(ranges)}
     return frame

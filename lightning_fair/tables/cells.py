@@ -16,6 +16,8 @@ DECIMAL_MARK = "decimal"
 ORIGIN = "origin"
 #: The key in `DataFrame.attrs` of the columns that were a stored index. They name rows, and are no inputs.
 INDEX = "index"
+#: The key of those among them that the file holds only as the bounds of a range.
+RANGES = "ranges"
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lightning_fair.errors import InputError
 from lightning_fair.files import PathLike
-from lightning_fair.tables.arrow import drop_unnamed_index, index_ranges, require_pyarrow, to_frame
+from lightning_fair.tables.arrow import index_ranges, require_pyarrow, to_frame
 from lightning_fair.tables.cells import ORIGIN, normalise
 from lightning_fair.tables.folders import parquet_files, partition_values
 from lightning_fair.tables.sizes import MAX_STREAMED_ROWS, require_size, require_within
@@ -90,7 +90,6 @@ def read_batches(
                 frame.index = pd.RangeIndex(start, start + len(frame))
                 frame.attrs[ORIGIN] = origin
                 start += len(frame)
-                frame = name_columns(frame, columns, path, keep_copies=as_text)
-                yield frame if as_text else drop_unnamed_index(frame, columns)
+                yield name_columns(frame, columns, path, keep_copies=as_text)
     if not (start or as_text):
         raise InputError(f"{source} has no rows.")

@@ -10,7 +10,6 @@ import pandas as pd
 from lightning_fair.errors import InputError, require_choice
 from lightning_fair.files import PathLike, is_folder
 from lightning_fair.tables import folders
-from lightning_fair.tables.arrow import drop_unnamed_index
 from lightning_fair.tables.cells import DECIMAL_MARK, ORIGIN, Names
 from lightning_fair.tables.delimited import read_delimited
 from lightning_fair.tables.frames import Frame, as_frame, index_as_columns
@@ -74,7 +73,7 @@ def read_table(
     if as_text:
         frame.attrs["header"] = header
     else:
-        frame = drop_empty(drop_unnamed_index(frame, columns)).reset_index(drop=True)
+        frame = drop_empty(frame).reset_index(drop=True)
         if frame.empty:
             raise InputError(f"There are no rows below the header of {origin}.")
     if given is None:

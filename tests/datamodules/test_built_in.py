@@ -84,7 +84,8 @@ def test_lsat_offers_no_column_that_gives_away_the_label(real_data):
         LSATDataModule(features=["bar1"], data_dir=real_data).setup()
 
 
-def test_the_write_your_own_example():
+def test_the_write_your_own_example(monkeypatch):
+    monkeypatch.setenv("LIGHTNING_FAIR_TRUST", "datamodules.loans")
     config = yaml.safe_load((Path(__file__).parents[2] / "datamodules/loans.yaml").read_text())["data"]
     data = specs.import_class(config["class_path"], BaseTabularDataModule)(**config["init_args"])
     assert [column.name for column in data.schema.features] == ["income", "debt", "purpose"]

@@ -180,3 +180,49 @@ def test_key_counts_are_exact_for_the_keys_that_they_keep(most):
     truth = pd.Series(marks).groupby(keys).agg(["size", "min", "max"]).iloc[:most]
     assert counts.keys.tolist() == truth.index.tolist()
     assert np.stack([counts.rows, counts.low, counts.high], 1).tolist() == truth.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_input"),
+    [(np.arange(400) * 13 + 500, False), (4 * 10**15 + np.arange(400) ** 2, False), (np.arange(400) ** 1.5, True)],
+)
+def test_people_are_found_by_numbers_under_any_name(visits, numbers, is_input):
+    data = build(visits.assign(kunde=numbers[visits["person_id"] - 1000]).drop(columns=["person_id", "row"]))
+    assert "their 'kunde'" in data.reading_notes()
+    assert ("kunde" in [column.name for column in data.schema.features]) == is_input
+
+
+def test_numbers_that_strangers_share_are_no_person():
+    table = strangers(3000).assign(postcode=np.arange(3000) % 300 + 1000, weight=np.arange(3000) // 10)
+    table = table.sort_values("sex").assign(batch=np.arange(3000) // 10)
+    assert "their '" not in build(table.assign(rent=table["postcode"] ** 1.1)).reading_notes()
+
+
+def test_a_first_name_is_no_person_and_no_input():
+    table = strangers(1500)
+    data = build(table.assign(name=table["sex"] + [chr(ord("a") + row % 26) for row in range(1500)]))
+    assert "their 'name'" not in data.reading_notes()
+    assert [column.name for column in data.schema.features] == ["income", "age", "town"]
+
+
+def test_coded_groups_are_no_people():
+    table = strangers(1500).assign(sex=[f"g{row % 40}" for row in range(1500)])
+    assert len(build(table).schema.grouping.names) == 40
+
+
+def test_a_long_number_that_recurs_with_its_owner_is_no_input(visits):
+    data = build(visits.assign(card=4 * 10**15 + visits["person_id"] ** 2).drop(columns="row"), person="person_id")
+    assert [column.name for column in data.schema.features] == ["income", "age", "town"]
+
+
+def test_a_copy_of_the_label_is_named_in_the_stop_for_the_groups():
+    table = strangers(300)
+    table = table.assign(outcome=table["hired"].map({0: "no", 1: "yes"}), sex=["F", "M", "NA"] * 100)
+    with pytest.raises(InputError, match=r"(?s)'NA' in the sensitive.*'outcome' restates the label"):
+        build(table).setup()
+
+
+def test_an_index_that_a_file_holds_as_bounds_leaves_the_fingerprint_as_it_is(tmp_path):
+    strangers(200).to_parquet(tmp_path / "plain.parquet")
+    strangers(200).rename_axis("ref").to_parquet(tmp_path / "named.parquet")
+    assert build(tmp_path / "plain.parquet").fingerprint == build(tmp_path / "named.parquet").fingerprint

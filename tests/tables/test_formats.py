@@ -10,6 +10,7 @@ import pytest
 
 from lightning_fair.errors import InputError
 from lightning_fair.files import write_bytes
+from lightning_fair.schema.fitting import fit_features
 from lightning_fair.tables import as_frame, cells, parquet, read_batches, read_table, sizes, unpacking
 
 PEOPLE = pd.DataFrame({"age": [34, 41, 29, 50], "sex": ["F", "F", "M", "M"], "hired": ["yes", "no", "yes", "no"]})
@@ -165,9 +166,8 @@ def test_a_named_index_is_a_marked_column(tmp_path, monkeypatch, index, route):
         "feather": tmp_path / "a.feather",
     }
     frame = streamed(tmp_path, ["case"]) if route == "batches" else read_table(sources[route], ["case"])
-    assert frame.attrs[cells.INDEX] == ("case",)
-    assert frame.pop("case").tolist() == [100, 102, 104, 106]
-    assert_people(frame)
+    assert frame["case"].tolist() == [100, 102, 104, 106]
+    assert_people(frame.drop(columns=[*frame.attrs[cells.INDEX]]))
 
 
 def test_a_range_that_no_longer_fits_the_rows_is_not_used(tmp_path):
@@ -176,12 +176,12 @@ def test_a_range_that_no_longer_fits_the_rows_is_not_used(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["__null_dask_index__", "__index_level_1__"])
-def test_an_unnamed_index_is_left_out_unless_it_is_asked_for(tmp_path, name):
+def test_an_unnamed_index_is_no_input_but_stays_for_models_that_use_it(tmp_path, name):
     source = PEOPLE.assign(**{name: [0, 1, 0, 1]})
     source.to_parquet(tmp_path / "a.parquet")
     for frame in (read_table(source, ["sex"]), read_table(tmp_path / "a.parquet", ["sex"]), streamed(tmp_path)):
-        assert_people(frame)
-    assert name in streamed(tmp_path, [name])
+        assert frame[name].tolist() == [0, 1, 0, 1]
+        assert name in fit_features(frame).left_out
 
 
 @pytest.fixture
