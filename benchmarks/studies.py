@@ -45,7 +45,7 @@ def separate_seconds(trials: list[Trial], folder: Path, sample: int) -> tuple[fl
 
 
 def run(quick: bool) -> Iterator[Table]:
-    seeds = list(range(2 if quick else 5))
+    seeds = list(range(5))
     grid = {"model.adversary": ["TRS", "RandomDirection"], "model.radius": [0.05, 0.1, 0.2, 0.4], "seed": seeds}
     rows, judged = [], []
     with tempfile.TemporaryDirectory() as scratch:
@@ -59,13 +59,17 @@ def run(quick: bool) -> Iterator[Table]:
             DEFAULT: {"base": default, "grid": grid},
             "The same, over five limits": {"base": default, "grid": {"limit": LIMITS, "seed": seeds}},
         }
+        if quick:
+            own = {DEFAULT: {"base": default, "grid": {"limit": LIMITS[-2:]}, "time_epochs": False}}
         studies = {"The paper": CONFIGS / "studies" / ("quick.yaml" if quick else "paper.yaml")}
         for index, (name, study) in enumerate(own.items()):
             studies[name] = root / f"{index}.yaml"
             studies[name].write_text(yaml.safe_dump(study))
         for index, (name, config) in enumerate(studies.items()):
             trials = plan_study(config).trials
-            cost = run_python([*COMMAND, "study", f"--config={config}", f"--out=study{index}", "--jobs=2"], root)
+            cost = run_python(
+                [*COMMAND, "study", f"--config={config}", f"--out=study{index}", f"--jobs={1 if quick else 2}"], root
+            )
             apart, reported = separate_seconds(trials, root, 1 if quick else SAMPLED_FITS if index == 0 else 9)
             # The launcher sees the largest process alone, and a study is a parent and two workers.
             megabytes = 3 * cost.megabytes
