@@ -47,7 +47,7 @@ def _quality(quick: bool) -> Iterator[Table]:
             (peers.task == task) & (peers.criterion == criterion) & ~peers.method.str.startswith("lightning")
         ]
         lead = own.accuracy.mean() - suite.best_at(rivals[["gap", "accuracy"]].to_numpy(), own.gap.mean())
-        leads += [lead] * (own.groups.iloc[0] == 2)
+        leads += [lead] * int(own.groups.iloc[0] == 2)
         means = (f"{value:.4f}" for value in (own.accuracy.mean(), own.gap.mean()))
         rows.append([task, criterion, *means, int(own.over.sum()), int(own.met.sum()), f"{lead:+.4f}"])
     yield Table(

@@ -18,6 +18,7 @@ DESCRIPTION = (
     "The usual recipe is a LightningModule with `DataLoader(TensorDataset)`, torchattacks' `PGDL2`, fused Adam, "
     "torchmetrics' `BinaryFairness.update` and one `self.log` a step."
 )
+from lightning_fair.networks import Architecture
 
 
 class _OnImages(nn.Module):
@@ -52,7 +53,9 @@ def fit_like(run: Run, hidden: tuple[int, ...], steps: int, size: float) -> Epoc
     """Train on the rows of one of our runs, with its radius, batch size, learning rate and epochs."""
     x, y, group = rows_of(run.datamodule, "train")
     loader = DataLoader(TensorDataset(as_images(x), y, group), batch_size=run.datamodule.batch_size, shuffle=True)
-    model = UsualRecipe(build(x.shape[1], 2, Shape(hidden=hidden)), run.model.radius, steps, size, run.model.lr)
+    model = UsualRecipe(
+        build(x.shape[1], 2, Shape(hidden=hidden)), run.model.radius, steps, size, run.model.lr or Architecture.lr
+    )
     timer = EpochTimer()
     Trainer(
         max_epochs=run.trainer.max_epochs,

@@ -5,6 +5,7 @@ method of multipliers (Hestenes, 1969). Between rounds, the aims are corrected o
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,11 @@ from lightning_fair.decisions.aims import Aim, Floors, LimitAim
 from lightning_fair.metrics.count_table import CountTable
 from lightning_fair.metrics.counts import collapsed
 
-#: The width over which a decision is smoothed, as a share of the logits' spread.
-SMOOTHING = 0.04
+#: The width over which a decision is smoothed, as a share of the logits' spread, on a thousand rows. On fewer it is
+#: wider, or the search would catch on single rows.
+SMOOTHING = 0.1
+#: A slight cost of moving the logits. Without it the search can sharpen its decisions by drowning out the network.
+RESTRAINT = 1e-4
 ROUNDS = 6
 STEPS_PER_ROUND = 40
 
@@ -56,7 +60,7 @@ class RuleSearch:
         self._rows, self._scope, self._approval_rate = rows, scope, approval_rate
         count, self._outputs = rows.logits.shape
         spread = float(rows.logits.std()) or 1.0
-        self._width = SMOOTHING * spread
+        self._width = SMOOTHING * spread * (1000 / count) ** (1 / 3)
         # In these coordinates every direction moves the logits about equally.
         centre = rows.features.mean(0, dtype=np.float64)
         centred = rows.features - centre
@@ -83,6 +87,14 @@ class RuleSearch:
 
     def solve(self, constraints: Sequence[GapConstraint], always: bool = False) -> Solution:
         """With limits that already hold, the logits are left alone, unless `always`."""
+        careful = self._solve(constraints, always)
+        if careful.is_within or all(one.confidence == 0.5 for one in constraints):
+            return careful
+        # Reaching for one rate's margin can leave another over the limit itself.
+        bare = self._solve([replace(one, confidence=0.5) for one in constraints], always)
+        return bare if bare.is_within else careful
+
+    def _solve(self, constraints: Sequence[GapConstraint], always: bool) -> Solution:
         aims = [LimitAim(self._scope.compare(one.as_limit()), one.confidence) for one in constraints]
         point, counts = np.zeros((len(self._to_weights), self._outputs)), self.free
         free = self._judged(point, counts, aims)
@@ -168,7 +180,7 @@ class RuleSearch:
         )
         by_row *= soft
         by_row -= soft * (by_row if self._outputs == 1 else by_row.sum(1, keepdims=True))
-        return loss, -(self._moves.T @ by_row).ravel().astype(np.float64)
+        return loss + RESTRAINT * point @ point, 2 * RESTRAINT * point - (self._moves.T @ by_row).ravel()
 
 
 def _positive(matrix: NDArray) -> NDArray:
