@@ -13,12 +13,12 @@ from benchmarks.support.networks import Shape, build
 from benchmarks.support.runs import rows_of
 from lightning_fair.callbacks import EpochTimer
 from lightning_fair.config import Run
+from lightning_fair.networks import Architecture
 
 DESCRIPTION = (
     "The usual recipe is a LightningModule with `DataLoader(TensorDataset)`, torchattacks' `PGDL2`, fused Adam, "
     "torchmetrics' `BinaryFairness.update` and one `self.log` a step."
 )
-from lightning_fair.networks import Architecture
 
 
 class _OnImages(nn.Module):
