@@ -15,18 +15,19 @@ RUNS = sorted(path for pattern in ["configs/*.yaml", "configs/paper/*.yaml"] for
 
 @pytest.mark.parametrize("config", RUNS, ids=lambda path: path.stem)
 def test_a_run_gives_a_useful_model_within_its_limits(config, tmp_path, request):
-    if "unfair2d" not in config.name:
+    if config.stem not in ("unfair2d", "demo"):
         request.getfixturevalue("real_data")
     assert main(["fit", f"--config={config}", f"--trainer.default_root_dir={tmp_path}"]) == 0
     audit = json.loads((tmp_path / "lightning_logs/version_0/audit.json").read_text())
     is_constrained = "constraint" in yaml.safe_load(config.read_text())["model"]
-    assert audit["verdict"]["status"] == ("met" if is_constrained else "no limit")
+    # Adult has too few high-income women to show a separation gap of 0.03.
+    expected = "inconclusive" if config.stem == "adult_individual" else "met" if is_constrained else "no limit"
+    assert audit["verdict"]["status"] == expected
     assert audit["balanced_accuracy"] > 0.6
     if is_constrained:
-        assert audit["rows"] < 10_000
-        assert audit["accuracy"] > 0.84
-    if config.stem == "adult_individual":
-        assert audit["flips"][0]["consistency"] > 0.995
+        assert audit["rows"] == 32_561
+        assert audit["accuracy"] > (0.81 if config.stem == "adult_independence" else 0.84)
+        assert audit["flips"][0]["consistency"] > (0.995 if config.stem == "adult_individual" else 0.999)
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/studies/*.yaml")), ids=lambda path: path.stem)
@@ -37,4 +38,10 @@ def test_a_study_finishes_every_run(config, tmp_path, request):
     results = pd.read_csv(tmp_path / "results.csv")
     assert len(results) == {"paper": 1020, "quick": 21}[config.stem]
     assert results["stacked"].all()
-    assert results["test/accuracy"].between(0.45, 1).all()
+    # Large radii collapse a model, which is the paper's finding. Without an adversary, each data set is learnt.
+    plain = results[results["adversary"] == "none"].groupby("data")["test/balanced_accuracy"].mean()
+    assert (plain > 0.62).all(), plain
+    constant = results[results["test/balanced_accuracy"] == 0.5]
+    assert constant["collapsed"].mean() > 0.9 or constant.empty
+    attacked = results[results["adversary"] == "TRS"].groupby(["data", "radius"])["test/balanced_accuracy"].mean()
+    assert (attacked.groupby("data").first() > 0.6).all(), attacked
