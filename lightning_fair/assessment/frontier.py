@@ -92,6 +92,6 @@ def group_auc(fitter: RuleFitter) -> dict[str, float]:
         if head.name not in found:
             own = counted[:, index]
             found[head.name] = auc(
-                fitter.features[own, index], inside[own, index].astype(int), np.zeros(own.sum(), int), 1
+                fitter.chances.numpy()[own, index], inside[own, index].astype(int), np.zeros(own.sum(), int), 1
             )[0]
     return found

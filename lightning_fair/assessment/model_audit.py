@@ -21,6 +21,7 @@ from lightning_fair.metrics import counts
 from lightning_fair.metrics.limits import Limit
 from lightning_fair.model import Model
 from lightning_fair.networks.logits import one_logit, predicted_class, probabilities
+from lightning_fair.schema import CategoricalColumn, index_of
 
 # The rows that are attacked again at every radius of the curve, unless that is exact and so cheap.
 CURVE_ROWS = 2_000
@@ -38,7 +39,9 @@ Flips = Mapping[str, Sequence[Any] | None]
 def unchanged_by(model: Model, x: Tensor, group: Tensor, columns: Flips) -> Tensor:
     """`[B]` booleans: whether a decision is proven to be the same for every value of the columns."""
     network, threshold = model.rule.applied_to(model.network, x, group)
-    return certify_unchanged(network, x, dict(columns.items()), model.schema, threshold)
+    return certify_unchanged(
+        network, x, dict(columns.items()), model.schema, threshold, with_own=not any(columns.values())
+    )
 
 
 class ModelAudit:
@@ -110,7 +113,7 @@ class ModelAudit:
         sample = sample.to(model.as_input(sample.x).device)
         sample.x = model.as_input(sample.x)
         flips = [
-            _flip_entry(columns, unmoved / rows, rows)
+            _flip_entry(model, columns, unmoved / rows, rows)
             for columns, unmoved in zip(self._flips, self._unmoved, strict=False)
         ]
         is_given_score = bool(model.schema and model.schema.base_score)
@@ -185,8 +188,13 @@ class ModelAudit:
         }
 
 
-def _flip_entry(columns: Flips, share: float, rows: int) -> dict[str, Any]:
-    values = next(iter(columns.values()))
+def _flip_entry(model: Model, columns: Flips, share: float, rows: int) -> dict[str, Any]:
+    name, values = next(iter(columns.items()))
+    if values and isinstance(column := model.schema and model.schema.column(name), CategoricalColumn):
+        # YAML has made True of a yes.
+        values = [
+            value if (at := index_of(value, column.categories)) is None else column.categories[at] for value in values
+        ]
     entry = {"column": ", ".join(columns), "values": list(map(str, values or ["any value"])), "rows": rows}
     return entry | {"consistency": share} | ({} if values else {"proven": share})
 

@@ -46,7 +46,7 @@ class GapConstraint(GapGoal):
         if self.limit is not None and self.ratio is not None:
             raise InputError("A constraint has a limit or a ratio. For both, give a list of two constraints.")
         require_between("confidence", self.confidence, 0.5, 0.9999)
-        refuse_ratio_as_gap(self.as_limit().gap or 0, "ratio")
+        refuse_ratio_as_gap(self.as_limit().gap or 0, "--model.constraint.ratio")
 
     def as_limit(self) -> Limit:
         gap = DEFAULT_LIMIT if self.limit is None and self.ratio is None else self.limit

@@ -17,6 +17,9 @@ RAMP = 0.02
 #: The most that closing a gap may cost, in wrong decisions for each row of the smaller group that it moves. It keeps
 #: a few rows, whose gap is mostly noise, from wrecking everyone's model.
 LARGEST_PRICE = 16.0
+#: The most accuracy that is paid for each unit of gap, to come within a limit and to go further inside it. On five
+#: real tasks, a margin's price of 0.5 let more runs over the limit, and one of 2 no fewer.
+PRICE_OF_LIMIT, PRICE_OF_MARGIN = 8.0, 1.0
 #: In standard errors: room for the difference between smooth and hard decisions.
 CUSHION = 0.08
 #: The last of the risk above what equal rates would leave costs far more accuracy than it is worth.
@@ -99,7 +102,9 @@ class LimitAim(Aim):
         smaller = np.minimum(self._given[..., None], self._given[..., None, :])
         # A gap that is measured closely beside its limit is real, and worth more.
         sureness = np.clip((counts.ratio(allowance + (1 - slope) / 2, errors)) ** 2, 1, 8)
-        self._price = np.nan_to_num(LARGEST_PRICE * np.minimum(smaller * sureness, 0.5))
+        self._price = np.nan_to_num(LARGEST_PRICE * smaller * sureness).clip(
+            max=PRICE_OF_LIMIT if self._risk >= 0.5 else PRICE_OF_MARGIN
+        )
 
     def _wanted(self, measured: Measured, errors: NDArray) -> NDArray:
         slope, allowance = self._limit.line
@@ -144,7 +149,9 @@ class Floors(Aim):
         recalls = np.eye(classes) * counts.ratio(1, labels.sum(0)[:, None] * labels.any(0).sum()) * np.ones(table.shape)
         recalls = np.nan_to_num(recalls)
         lead = (recalls * table).sum() - 1 / classes
-        floors.append((recalls, 1 / classes + min((counts.USEFUL - 1) / classes, lead / 2) + 0.005, 0.005))
+        floors.append(
+            (recalls, 1 / classes + np.clip((counts.USEFUL - 1) / classes, lead / 4, lead / 2) + 0.005, 0.005)
+        )
         rows = free.rows.sum((1, 2))[:-1]
         largest = [
             slot

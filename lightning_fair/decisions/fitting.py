@@ -14,11 +14,10 @@ from lightning_fair.batch import Batch
 from lightning_fair.constraints import GapConstraint, Scope
 from lightning_fair.decisions.calibration import Calibration
 from lightning_fair.decisions.proxies import Proxies
-from lightning_fair.decisions.proxy_fitting import Head, fit_proxies, heads_for
+from lightning_fair.decisions.proxy_fitting import Head, are_telling, fit_proxies, heads_for
 from lightning_fair.decisions.rule import Rule
 from lightning_fair.decisions.search import RuleSearch, ScoredRows, Solution
 from lightning_fair.decisions.utility import Utility
-from lightning_fair.metrics.counts import extremes, ratio
 from lightning_fair.schema import Schema
 
 # Rows with more inputs, such as images, are not searched for signs of the group.
@@ -79,6 +78,12 @@ class RuleFitter:
         return fit_proxies(self.heads, self.training, self.schema, max(folds, 1), self.barred) if self.heads else None
 
     @cached_property
+    def chances(self) -> Tensor:
+        """`[N, heads]`: what the proxies say of the held-out rows."""
+        assert self.proxies is not None
+        return torch.cat([self.proxies(part.x, part.fold) for part in self.rows.chunks()])
+
+    @cached_property
     def features(self) -> NDArray:
         """What the rule may lean on: the proxies, or the groups themselves."""
         if self.utility.threshold == "per_group":
@@ -86,7 +91,7 @@ class RuleFitter:
             return (self.rows.group.numpy()[:, None] == np.arange(len(covered))) * np.array(covered, np.float32)
         if self.proxies is None:
             return np.zeros((len(self.weight), 0), np.float32)
-        return torch.cat([self.proxies(part.x, part.fold) for part in self.rows.chunks()]).numpy()
+        return (self.chances * are_telling(self.heads, self.chances, self.rows)).numpy()
 
     def fit(self, logits: NDArray) -> Fitted:
         """`logits` are `[N, outputs]`."""
@@ -97,7 +102,10 @@ class RuleFitter:
             return Fitted(calibration, Rule(tuple(offsets.tolist()), description=f"{description}."), None)
 
         solution = self.search(logits, calibration, offsets).solve(self.constraints, always=is_per_group)
-        constant, slopes = tuple((offsets + solution.weights[0]).tolist()), solution.weights[1:]
+        constant, slopes = (
+            tuple((offsets + solution.weights[0]).tolist()),
+            solution.weights[1:] * self.features.any(0)[:, None],
+        )
         description += " under the limits" * bool(self.constraints)
         if not solution.weights.any():
             rule = Rule(constant, description=f"{description}, which hold with no correction.")
@@ -105,7 +113,7 @@ class RuleFitter:
             rule = Rule(
                 constant, tuple(slopes[:, 0].tolist()), description=f"{description}, with a threshold per group."
             )
-        elif self.proxies is None:
+        elif not self.features.any():
             rule = Rule(constant, description=f"{description}, with one threshold for everyone.")
         else:
             description += ", and corrects scores by what the inputs reveal about the group."
@@ -145,9 +153,14 @@ class RuleFitter:
         return np.broadcast_to(stakes, (len(self.weight), len(stakes)))
 
     def _nearest_limit(self, solution: Solution) -> float | None:
+        """Of the first limit that is missed."""
         for limit in (constraint.as_limit() for constraint in self.constraints):
-            measured = self.scope.compare(limit).measure(solution.counts)
-            if (measured.excess(limit) > 1e-12).any():
-                lowest, highest = extremes(measured.rates)
-                return float(np.nanmax(highest - lowest) if limit.ratio is None else np.nanmin(ratio(lowest, highest)))
+            shipped, nearest = map(
+                self.scope.compare(limit).measure, (solution.counts, solution.nearest or solution.counts)
+            )
+            if (shipped.excess(limit) > 1e-12).any():
+                values = [one.interval(limit, chosen=False).value for one in (shipped, nearest)]
+                # With several limits, this one may have been met only at the cost of another.
+                values = values[:1] if not (nearest.excess(limit) > 1e-12).any() else values
+                return float(min(values) if limit.ratio is None else max(values))
         return None

@@ -21,6 +21,8 @@ MOST_FEATURES = 640
 #: The precision of a normal prior on each weight.
 PRIOR = 3.0
 ITERATIONS = 12
+#: In standard errors of a correlation.
+LEAST_EVIDENCE = 2.5
 
 
 class Head(NamedTuple):
@@ -67,6 +69,17 @@ def targets_of(heads: Sequence[Head], rows: Batch) -> tuple[Tensor, Tensor]:
             inside[index] &= rows.level == head.level
         counted[index] = (rows.group >= 0) & (True if head.label is None else rows.y == head.label)
     return inside.T, counted.T
+
+
+def are_telling(heads: Sequence[Head], chances: Tensor, rows: Batch) -> Tensor:
+    """`[heads]`: whether held-out rows bear a head out. A rule would use one that they do not to fit noise."""
+    inside, counted = targets_of(heads, rows)
+    evidence = []
+    for index, head in enumerate(heads):
+        own = counted[:, index] & (True if head.level is None else rows.level == head.level)
+        pair = torch.stack([chances[own, index], inside[own, index].to(chances)])
+        evidence.append(float(torch.corrcoef(pair)[0, 1] * own.sum().sqrt()) if own.sum() > 2 else 0.0)
+    return torch.tensor(evidence) > LEAST_EVIDENCE
 
 
 @torch.no_grad()

@@ -51,6 +51,8 @@ class Solution(NamedTuple):
     #: Whether every limit holds with the confidence that was asked for, and whether the measured gaps are within them.
     is_sure: bool
     is_within: bool
+    #: If they are not, the decisions that came nearest to the limits at any useful price.
+    nearest: CountTable | None = None
 
 
 class RuleSearch:
@@ -90,16 +92,17 @@ class RuleSearch:
         careful = self._solve(constraints, always)
         if careful.is_within or all(one.confidence == 0.5 for one in constraints):
             return careful
-        # Reaching for one rate's margin can leave another over the limit itself.
+        # The limit itself is worth a higher price than a margin, and reaching for one rate's can leave another over.
         bare = self._solve([replace(one, confidence=0.5) for one in constraints], always)
-        return bare if bare.is_within else careful
+        return bare if bare.is_within else careful._replace(nearest=bare.counts)
 
     def _solve(self, constraints: Sequence[GapConstraint], always: bool) -> Solution:
         aims = [LimitAim(self._scope.compare(one.as_limit()), one.confidence) for one in constraints]
         point, counts = np.zeros((len(self._to_weights), self._outputs)), self.free
         free = self._judged(point, counts, aims)
-        # A network that steering or a rare class has left with one answer may still rank rows well.
-        is_stuck = bool(aims) and self._approval_rate is None and bool(collapsed(counts.table))
+        # Steering can leave a network with one answer at its own cut-off, though it still ranks rows.
+        best = self._count(self._rows.gains.argmax(1)) if collapsed(counts.table) else counts
+        is_stuck = self._approval_rate is None and collapsed(counts.table) and not collapsed(best.table)
         if free.is_sure and not (always or is_stuck):
             return free
         found = [free] if free.is_within and not (is_stuck or always) else []
@@ -108,9 +111,7 @@ class RuleSearch:
             point[0] = self._rows.logits.mean(0) / self._to_weights[0, 0]
             counts = self._counts(point)
         start = self._judged(point, counts, aims)
-        floors = Floors(
-            self._count(self._even_decisions()) if is_stuck else self.free, self._scope, self._approval_rate
-        )
+        floors = Floors(best if is_stuck else self.free, self._scope, self._approval_rate)
         every: list[Aim] = [*aims, floors]
         # Starting from the last round's curvature saves most of a later round's steps.
         curvature = np.eye(point.size)
@@ -144,10 +145,6 @@ class RuleSearch:
 
     def _counts(self, point: NDArray) -> CountTable:
         return self._count(self.decisions(self._to_weights @ point))
-
-    def _even_decisions(self) -> NDArray:
-        """Those that give every class the same say."""
-        return (self._rows.gains / (self._rows.gains.sum(0) + 1e-12)).argmax(1)
 
     def _count(self, decisions: NDArray) -> CountTable:
         rows = self._rows

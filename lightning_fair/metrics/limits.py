@@ -173,7 +173,10 @@ class Comparison:
         self.members = (slots == np.arange(len(ids))[:, None]).astype(float)
 
         if limit.ratio is not None and favourable is None:
-            raise InputError("A ratio compares the rates of the favourable outcome. Set `favourable` to that class.")
+            raise InputError(
+                "A ratio compares the rates of the favourable outcome. Name it as `favourable`: "
+                "--data.favourable=VALUE, or in `audit`, --favourable VALUE."
+            )
         one_class = favourable is not None and (limit.ratio is not None or limit.criterion == "equal_opportunity")
         counted = [favourable or 0] if one_class else [1] if num_classes == 2 else range(num_classes)
         #: Each compared rate, with the class that it counts against the rest.

@@ -148,13 +148,15 @@ class Problem:
         return self._threat
 
     @property
-    def monotone_inputs(self) -> Tensor:
-        inputs = self.model.inputs or 0
-        return (
-            self.architecture.directions(inputs, self.model.schema) != 0
-            if self.architecture
-            else torch.zeros(inputs, dtype=torch.bool)
-        )
+    def barred_inputs(self) -> Tensor:
+        """Those that a rule must not lean on: monotone columns, and values that are meant to be alike."""
+        schema, barred = self.model.schema, torch.zeros(self.model.inputs or 0, dtype=torch.bool)
+        if self.architecture:
+            barred |= self.architecture.directions(len(barred), schema) != 0
+        if schema and self._region:
+            for name, values in (self._region.between or {}).items():
+                barred[[schema.position(name, str(value)) for value in values]] = True
+        return barred
 
     def start_fit(self, trainer: pl.Trainer, network: nn.Module, is_resuming: bool) -> None:
         """Note the split, and find the groups that are too small for a limit."""

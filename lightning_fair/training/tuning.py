@@ -84,7 +84,7 @@ class Tuner:
         trusts_cut_off = not isinstance(model.network, BaseScore) or model.network.holds_probabilities
         self.fitter = RuleFitter(
             *(rows, training, problem.scope, model.schema, self.utility, self.constraints),
-            *(problem.balance, problem.monotone_inputs, trusts_cut_off),
+            *(problem.balance, problem.barred_inputs, trusts_cut_off),
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -162,6 +162,6 @@ def test_a_limit_that_only_a_useless_model_meets_says_so_and_names_the_nearest()
     halves = [loader([part[half] for part in parts], 50) for half in (slice(2000), slice(2000, None))]
     trainer(3, callbacks=[report]).fit(model, *halves)
     assert report.record["verdict"]["status"] == "not met"
-    assert model.tuner.nearest_limit == pytest.approx(report.record["gaps"]["independence"]["value"])
+    assert 0.02 < model.tuner.nearest_limit <= report.record["gaps"]["independence"]["value"] + 1e-9
     assert "nearest" in report.record["verdict"]["text"]
     assert report.record["balanced_accuracy"] > 0.54

@@ -86,6 +86,14 @@ def test_the_rule_is_nearly_as_accurate_as_the_best_one_that_knows_the_populatio
     assert (-best.fun - gain @ selected) / len(x) < 0.002
 
 
+def test_inputs_that_say_nothing_of_the_group_are_not_leant_on():
+    rows = drawn((3000,), np.random.default_rng(4))
+    rows.group = torch.arange(3000) // 5 % 2
+    model, _ = fitted(rows, GapConstraint(limit=0.03))
+    assert model.rule.proxies is None
+    assert (model.forward(rows.x).prediction == (network(rows.x) > 0)).float().mean() > 0.9
+
+
 def test_a_limit_that_holds_with_room_to_spare_changes_no_decision():
     rows = drawn((3000, 3000), np.random.default_rng(3))
     model, _ = fitted(rows, GapConstraint(limit=0.45))

@@ -46,6 +46,7 @@ def certify_unchanged(
     columns: Mapping[Name, Sequence[object] | None] | Sequence[Name],
     schema: Schema | None = None,
     threshold: Tensor | float = 0.0,
+    with_own: bool = True,
 ) -> Tensor:
     """`[B]` booleans: whether each row provably keeps its decision when the named columns take other values.
 
@@ -64,6 +65,7 @@ def certify_unchanged(
             categories, and a numeric one any value in the range seen in training.
         schema: What names the columns. Without it they are positions, and need lists.
         threshold: With two classes, class 1 is chosen where the logit exceeds it.
+        with_own: Whether the row's own values count too. If not, the named values need only agree with each other.
 
     Raises:
         NoCertificateError: A numeric column has no list, and its range is unknown or the network cannot be bounded.
@@ -89,7 +91,7 @@ def certify_unchanged(
         start = trial.x.clone()
         for span, options, _ in listed:
             start[:, span] = options[0]
-        trial = replace(trial, x=start, y=predicted_class(trial.logits(trial.x.clone())))
+        trial = replace(trial, x=start, y=predicted_class(trial.logits((trial.x if with_own else start).clone())))
         choices = [column for column in listed if len(column.options) > 1]
         return _unchanged(trial, choices, ranges, HALVINGS) & x.isfinite().all(1)
 
