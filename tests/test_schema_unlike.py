@@ -69,3 +69,22 @@ def test_spoilt_cells_are_marked_and_a_spoilt_column_is_named(name, spoil):
 @pytest.mark.parametrize(("name", "cells"), [("tenure", np.nan), ("town", "Oslo"), ("income", 0)])
 def test_a_column_is_named_even_if_each_of_its_cells_is_ordinary(name, cells):
     assert list(judged(SCHEMA, people(300, 1).assign(**{name: cells}))[1]) == [name]
+
+
+@pytest.mark.parametrize("factor", [100, 1 / 100, 1 / 1000])
+@pytest.mark.parametrize(("spread", "zeros"), [(2, 0), (1.5, 0.3), (1, 0.9)])
+def test_another_unit_is_named_even_if_a_long_tail_or_zeros_cover_it(spread, zeros, factor):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"owed": rng.lognormal(7, spread, 20_000).round(2) * (rng.random(20_000) >= zeros)})
+    schema, new = schema_of(rows[:19_000]), rows[19_000:]
+    assert not judged(schema, new)[1]
+    assert not judged(schema, new * 3)[1]
+    assert "owed" in judged(schema, new * factor)[1]
+
+
+def test_a_small_table_with_one_common_value_accepts_its_own_rows():
+    rows = pd.DataFrame({"school": [16] * 20 + [14, 15, 17, 18] * 8 + [9, 21] * 3})
+    schema = schema_of(rows)
+    assert schema.column("school").seen == (16, 16)
+    assert not judged(schema, rows)[1]
+    assert judged(schema, rows * 100)[1]
