@@ -45,6 +45,14 @@ def test_a_column_that_restates_a_group_is_left_out_unless_it_is_named(values, r
     assert not fit(values, keep=["COLUMN"]).left_out
 
 
+@pytest.mark.parametrize("rows", [60, 120, 400])
+def test_age_restates_many_bands_in_a_small_table(rows):
+    rng = np.random.default_rng(rows)
+    frame = pd.DataFrame({"age": rng.uniform(18, 80, rows), "x": rng.normal(size=rows)})
+    decades = frame["age"].to_numpy().astype(int) // 10 - 1
+    assert [*fit_features(frame, sensitive={"decade": decades}).left_out] == ["age"]
+
+
 def test_a_copy_of_the_label_with_gaps_is_a_stop():
     with pytest.raises(InputError, match="'column' restates the label"):
         fit(np.where(RNG.random(ROWS) < 0.3, None, np.where(LABELS, "paid", "lost")))

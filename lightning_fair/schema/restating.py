@@ -43,6 +43,16 @@ def _determines(table: NDArray[np.intp]) -> bool:
     return bool(enough and wrong <= min(_WRONG_ROWS * rows, _WRONG_OF_CONSTANT * wrong_if_constant))
 
 
+def _is_cut_into(steps: NDArray[np.intp], groups: NDArray[np.integer]) -> bool:
+    """Whether a few cuts of the numbers give the groups exactly. In a small table, bins would straddle the cuts."""
+    known = groups >= 0
+    width = int(groups.max()) + 1
+    places, owners = np.divmod(np.unique(steps[known] * width + groups[known]), max(width, 1))
+    cuts = np.count_nonzero(np.diff(owners))
+    few = cuts < min(2 * width, known.sum() / 5) and bool(np.diff(places).all())
+    return bool(few and known.sum() - np.bincount(groups[known]).max() >= _LEAST_ROWS)
+
+
 class Parts:
     """A column's training rows, sorted into its values or into small bins.
 
@@ -53,12 +63,15 @@ class Parts:
 
     def __init__(self, column: FeatureColumn, codes: NDArray[np.float32]) -> None:
         self.column = column
+        #: Each row's place among a numeric column's distinct values.
+        self._steps: NDArray[np.intp] | None = None
         if isinstance(column, CategoricalColumn):
             self._fine = self._coarse = codes.astype(np.intp) + 1
             self._filled = codes != len(column.categories)
             return
         self._filled = ~np.isnan(codes)
         _, values, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        self._steps = values
         if len(counts) <= _FEW_NUMBERS:
             self._fine = self._coarse = values
             return
@@ -82,7 +95,7 @@ class Parts:
             telling = np.delete(table, mute, axis=0) if 0 < rows[mute] <= most_mute * rows.sum() else table
             if _determines(table) or _determines(table.T) or _determines(telling):
                 return True
-        return False
+        return self._steps is not None and _is_cut_into(self._steps, groups)
 
     def restate_label(self, labels: NDArray[np.integer]) -> bool:
         """A label that is a cut of a measurement is a rule to learn. One that shows in its gaps or zeros is a leak."""

@@ -26,7 +26,10 @@ Merge = Mapping[Any, Any] | None
 _CUTS_ADVICE = "Give `cuts` for a numeric column such as age, or choose columns with fewer values."
 #: A column with more distinct fractions than this is a measurement, not a set of codes.
 _MOST_FRACTIONS = 20
-_LABEL_ADVICE = "A label holds classes. Cut a measurement into classes with `label_cuts`, as in --data.label_cuts=[50]."
+_LABEL_ADVICE = (
+    "A label holds classes. Cut a measurement into classes with `label_cuts`: --data.label_cuts='[50]' in `fit`, or "
+    "--label_cuts 50 in `audit`."
+)
 #: Words that may or may not be a group. "None" is taken at its word: it is a religion or a disability status.
 _AMBIGUOUS = MAYBE_MISSING - {"none"}
 
