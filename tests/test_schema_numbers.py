@@ -71,11 +71,31 @@ def test_a_column_with_one_unit_holds_numbers(style):
     assert run(frame[:0]).shape == (0, 2)
 
 
-@pytest.mark.parametrize("form", ["{} m²", "{} sq ft", "${}/hr", "€{}k", "USD {} per month", "{} km/h", "{} krones"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} m²",
+        "{} sq ft",
+        "${}/hr",
+        "€{}k",
+        "USD {} per month",
+        "{} km/h",
+        "{} krones",
+        "SGD {}",
+        "{}円",
+        "{}°",
+    ],
+)
 def test_a_unit_may_have_two_parts(form):
     frame = pd.DataFrame({"x": [form.format(number) for number in range(10, 60)] * 2})
     schema = schema_of(frame, standardise=False)
     assert schema.encode(frame)[:50, 0].tolist() == in_onnx(schema)(frame)[:50, 0].tolist() == [*range(10, 60)]
+
+
+def test_a_spreadsheets_accounting_format_is_read():
+    frame = pd.DataFrame({"x": [" $1,200.50 ", " $ (75.00)", " $-   ", " $3.25 "] * 10})
+    schema, expected = schema_of(frame, standardise=False), [1200.5, -75, 0, 3.25]
+    assert schema.encode(frame)[:4, 0].tolist() == in_onnx(schema)(frame)[:4, 0].tolist() == expected
 
 
 def test_whole_dollars_and_two_terms_are_numbers():

@@ -30,7 +30,8 @@ def _mostly_in(rows: KeyCounts, others: KeyCounts) -> bool:
     comparable = rows.keys <= others.bound
     shared = others.find(rows.keys[comparable]) >= 0
     counts, chance = rows.rows[comparable], others.rows[others.low != others.high].sum() / others.rows.sum()
-    return beyond_chance(counts[shared].sum(), counts.sum(), chance)
+    # Equal rows are found or missed together, so each kind of row is one trial.
+    return beyond_chance(counts[shared].sum() / max(counts.sum(), 1) * len(counts), len(counts), chance)
 
 
 def _shared_rows(population: Population, schema: Schema, main: KeyCounts, split: int) -> str | None:

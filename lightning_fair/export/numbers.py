@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from lightning_fair.export.graph import Graph
 from lightning_fair.export.spelling import any_of
-from lightning_fair.schema.numbers import unit_parts
+from lightning_fair.schema.numbers import is_currency, unit_parts
 from lightning_fair.schema.values import MAYBE_MISSING, MISSING
 from lightning_fair.tables.cells import NUMBER_PATTERNS
 
@@ -56,6 +56,7 @@ def _cell_pattern(unit: str, decimal: str) -> str:
     money, rest = unit_parts(unit)
     if money:
         forms.append(f"[+-]?{_unit_pattern(money)} ?{digits} *{_unit_pattern(rest)}")
+        forms.append(rf"{re.escape(money)} *\({digits}\)")
     body = "|".join(forms)
     return rf"(?i) *(?:{body}|\( ?(?:{body}) ?\)) *"
 
@@ -79,6 +80,8 @@ def read_numbers(graph: Graph, strings: str, unit: str, decimal: str, missing: S
     def matches(values: str, pattern: str) -> str:
         return graph.add("RegexFullMatch", values, pattern=pattern)
 
+    if is_currency(unit):
+        cells = graph.add("Where", matches(cells, f"(?i) *{re.escape(unit)} *- *"), _text("0"), cells)
     for space in _NARROW_SPACES:
         cells = _remove(graph, cells, space, _MOST_MARKS)
     cells = graph.add(

@@ -19,8 +19,8 @@ Parts = Iterable[tuple[pd.DataFrame, NDArray[np.int64]]]
 _MOST_ROWS = 50
 #: The share of repeated identifiers that keep to one group, if they are people's. A few move to the next age band.
 _SAME_GROUP = 0.9
-#: A column of numbers with fewer values could be ages or years.
-_FEWEST_UNNAMED = 100
+#: A column with fewer values than this, in all or for each group, could be the ages or years behind the groups.
+_FEWEST_UNNAMED, _PEOPLE_PER_GROUP = 40, 10
 
 
 @dataclass(frozen=True)
@@ -106,23 +106,30 @@ def _stays(keys: NDArray, same: NDArray[np.bool_]) -> bool:
     return bool(changes[~same].sum() >= 10 and changes[same].mean() <= changes[~same].mean() / 10)
 
 
-def _unnamed_number(frame: pd.DataFrame, groups: NDArray[np.int64]) -> Identity | None:
-    """A column of numbers, whatever its name, whose rows of one value share their group and some further column."""
-    found = {}
+def _unnamed(frame: pd.DataFrame, groups: NDArray[np.int64]) -> Identity | None:
+    """A column, whatever its name, whose rows of one value share their group and some further column."""
+    found, fewest = {}, max(_FEWEST_UNNAMED, _PEOPLE_PER_GROUP * len(pd.unique(groups)))
     columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
-    for series in (series for series in columns if series.dtype.kind in "iuf"):
-        values = np.sort(series.dropna().unique())
-        if len(values) < _FEWEST_UNNAMED or not 2 <= series.count() / len(values) <= _MOST_ROWS:
+    for series in columns:
+        codes, values = factorize(series)
+        filled = np.flatnonzero(codes >= 0)
+        if len(values) < fewest or not 2 <= len(filled) / len(values) <= _MOST_ROWS:
             continue
-        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        order = np.argsort(numbers)[: series.count()]
-        same = np.diff(numbers[order]) == 0
+        # Numbers are taken in order, so that ages, whose neighbours share their band too, do not pass.
+        is_numeric = series.dtype.kind in "iuf"
+        places = np.argsort(np.argsort(values.to_numpy())) if is_numeric else np.arange(len(values))
+        order = filled[np.argsort(places[codes[filled]])]
+        same = np.diff(codes[order]) == 0
         # The column itself and the sensitive one always stay.
         if _stays(groups[order], same) and sum(_stays(cell_keys(other)[order], same) for other in columns) > 2:
-            steps = np.diff(values)
-            serial = not (values % 1).any() and np.mean(steps == steps.min()) >= _SAME_GROUP
-            found[Identity((str(series.name),), describes=not serial)] = (serial, len(values))
+            serial = is_numeric and _is_serial(np.sort(values.to_numpy()))
+            found[Identity((str(series.name),), describes=is_numeric and not serial)] = (serial, len(values))
     return max(found, key=found.__getitem__, default=None)
+
+
+def _is_serial(numbers: NDArray) -> bool:
+    steps = np.diff(numbers)
+    return bool(not (numbers % 1).any() and np.mean(steps == steps.min()) >= _SAME_GROUP)
 
 
 def find_identity(
@@ -146,7 +153,7 @@ def find_identity(
     if found:
         return max(found, key=found.__getitem__)
 
-    unnamed = _unnamed_number(first, groups)
+    unnamed = _unnamed(first, groups)
     if unnamed and not unnamed.describes:
         return unnamed
 

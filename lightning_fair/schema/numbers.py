@@ -12,9 +12,12 @@ from lightning_fair.schema.values import MAYBE_MISSING, MISSING, cell_error, is_
 from lightning_fair.tables.cells import DECIMAL_MARK, NUMBER_PATTERNS, factorize
 
 #: Only money is written before its number. Other words there make codes, such as "Tier 2" or "A11".
-CURRENCY = "[a-z]{0,2}[$]|[€£¥₹₩₽₺₪₦₱]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|rs|kr"
+CURRENCY = (
+    "[a-z]{0,2}[$]|[£¥฿₠-₿]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|rs|kr|rp|rmb|huf|ron"
+    "|rub|uah|ils|aed|sar|egp|ngn|kes|ghs|sgd|hkd|twd|krw|thb|myr|idr|php|vnd|pkr|bdt|ars|clp|cop"
+)
 _DIGITS = "[+-]?[0-9.,][0-9., ']*"
-_WORD = r"(?:sq |per |/ )?[a-zà-ž/°]{0,11}[a-zà-ž][.²³]?"
+_WORD = r"(?:sq |per |/ )?[a-zà-ž/°]{0,11}[a-zà-ž°円元원][.²³]?"
 _WITH_UNIT = rf"[+-]?(?:{CURRENCY})\.? ?{_DIGITS}(?:{_WORD})?|{_DIGITS}(?:{CURRENCY}|%|{_WORD})?"
 _UNIT = r" ?(?:[^-+0-9., ']*[a-zà-ž]\.|[^-+0-9., ']+) ?"
 #: The usual spellings of a gap, which are worth sparing the general rule.
@@ -66,8 +69,10 @@ def folded(cells: pd.Series) -> pd.Series:
 
 
 def split_units(texts: pd.Series) -> tuple[pd.Series, NDArray]:
-    """Each folded cell without its unit, and that unit. An accountant's (12.50) becomes -12.50."""
-    signed = texts.str.replace(r"^\( ?([^-+()]*[^-+() ]) ?\)$", r"-\1", regex=True)
+    """Each folded cell without its unit, and that unit. An accountant's (12.50) is -12.50, and $- is 0."""
+    signed = texts.str.replace(rf"^({CURRENCY}) *-$", r"\1 0", regex=True)
+    signed = signed.str.replace(rf"^({CURRENCY}) *\(", r"(\1", regex=True)
+    signed = signed.str.replace(r"^\( ?([^-+()]*[^-+() ]) ?\)$", r"-\1", regex=True)
     fits = _matches(signed, _WITH_UNIT)
     units = signed.str.replace("[-+0-9., ']", "", regex=True).str.replace("(..)s$", r"\1", regex=True)
     return signed.str.replace(_UNIT, "", regex=True).where(fits, texts), units.where(fits, "").to_numpy(dtype=object)

@@ -184,9 +184,14 @@ def test_key_counts_are_exact_for_the_keys_that_they_keep(most):
 
 @pytest.mark.parametrize(
     ("numbers", "is_input"),
-    [(np.arange(400) * 13 + 500, False), (4 * 10**15 + np.arange(400) ** 2, False), (np.arange(400) ** 1.5, True)],
+    [
+        (np.array([f"{chr(97 + i % 26)}{chr(97 + i // 26)}" for i in range(400)]), False),
+        (np.arange(400) * 13 + 500, False),
+        (4 * 10**15 + np.arange(400) ** 2, False),
+        (np.arange(400) ** 1.5, True),
+    ],
 )
-def test_people_are_found_by_numbers_under_any_name(visits, numbers, is_input):
+def test_people_are_found_under_any_name(visits, numbers, is_input):
     data = build(visits.assign(kunde=numbers[visits["person_id"] - 1000]).drop(columns=["person_id", "row"]))
     assert "their 'kunde'" in data.reading_notes()
     assert ("kunde" in [column.name for column in data.schema.features]) == is_input
@@ -203,6 +208,15 @@ def test_a_first_name_is_no_person_and_no_input():
     data = build(table.assign(name=table["sex"] + [chr(ord("a") + row % 26) for row in range(1500)]))
     assert "their 'name'" not in data.reading_notes()
     assert [column.name for column in data.schema.features] == ["income", "age", "town"]
+
+
+@pytest.mark.parametrize("questions", [2, 3, 4, 5])
+@pytest.mark.parametrize("held_out", [150, 500])
+def test_tables_of_a_few_answers_are_not_taken_for_each_other(questions, held_out):
+    for seed in range(5):
+        answers = np.random.default_rng(seed).choice(list("abc"), (1500 + held_out, questions))
+        table = pd.DataFrame(answers).add_prefix("q").join(strangers(len(answers), seed + 9)[["sex", "hired"]])
+        build(table[:1500], test_path=table[1500:]).setup()
 
 
 def test_coded_groups_are_no_people():
