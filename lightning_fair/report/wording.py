@@ -77,6 +77,14 @@ def limits_by_gap(record: Record) -> dict[str, Record]:
     }
 
 
+def impact_as_judged(record: Record) -> Record:
+    """The limit on the impact ratio if there is one, as its interval allows for a rule fitted on these rows."""
+    for limit in record["verdict"]["limits"]:
+        if (limit["kind"], limit["criterion"], limit["over"], limit["within"]) == ("ratio", "independence", None, None):
+            return limit
+    return record["impact_ratio"]
+
+
 def known_rates(record: Record, rates: dict[str, str], counted: str) -> dict[str, str]:
     """The headers of those rates that the labels allow. A selection rate is named by the class that it counts."""
     unknown = [] if record["accuracy"] is not None else ["true_positive_rate", "false_positive_rate"]

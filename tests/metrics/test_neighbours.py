@@ -61,5 +61,12 @@ def test_a_large_table_is_sampled_and_says_so(monkeypatch):
     assert consistency(features[::-1], predictions[::-1]) == estimate
 
 
+def test_a_wide_table_is_sampled_sooner(monkeypatch):
+    features, predictions = cloud(3000)
+    monkeypatch.setattr(neighbours, "MOST_EXACT_WORK", 3100**2 * features.shape[1])
+    assert not consistency(features, predictions).sampled
+    assert consistency(np.tile(features, 2), predictions).sampled
+
+
 def test_too_few_rows_leave_it_undefined():
     assert np.isnan(consistency(*cloud(5)).value)

@@ -127,6 +127,23 @@ def test_the_page_shows_all_that_a_run_adds(audited, tmp_path):
         assert expected in text
 
 
+def test_the_first_screen_gives_one_interval_for_the_impact_ratio(audited, tmp_path):
+    record, _ = audited(limits=[Limit("independence", ratio=0.8)], favourable="yes", chosen=True)
+    limit = record["verdict"]["limits"][0]
+    limit["low"] = 0.123
+    text = " ".join(" ".join(written(tmp_path, record).texts).split())
+    assert f"Impact ratio {limit['value']:.3f} 0.123 to" in text
+
+
+def test_thresholds_per_group_are_said_to_read_the_group(audited, tmp_path):
+    record, _ = audited()
+    record["run"]["thresholds"] = "per_group"
+    record["reliance"] |= {"group_auc": {}, "columns": []}
+    text = " ".join(written(tmp_path, record).texts)
+    assert "It reads each person's group" in text
+    assert "An AUC of 0.5" not in text
+
+
 def test_a_run_may_lack_any_of_its_parts(audited, tmp_path):
     record, _ = audited()
     record["robustness"] |= {"certified_accuracy": None, "certified_groups": None, "uncertified_reason": "it has a GRU"}
