@@ -12,7 +12,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 #: The share of the given rows that oxonfair's models are fitted on. Its rule is tuned on the rest.
 FITTED_SHARE = 0.7
-MOST_CATEGORIES = 255
+#: Boosting takes 255, and the rarer ones share a code.
+MOST_CATEGORIES = 254
 
 
 class Rows(NamedTuple):
@@ -35,7 +36,6 @@ def encoded(given: pd.DataFrame, new: pd.DataFrame, label: str, group: str, unus
     groups = pd.Index(sorted(given[group].unique()))
 
     def codes(table: pd.DataFrame, name: str) -> NDArray:
-        # Boosting reads a negative code as missing.
         return known[name].get_indexer(table[name]) if name in known else table[name].to_numpy(float)
 
     return [

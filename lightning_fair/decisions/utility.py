@@ -61,7 +61,8 @@ class Utility:
             raise InputError(f"{setting} needs two classes, and there are {len(label.classes)}.")
         if self.approval_rate is not None and label.favourable_id is None:
             raise InputError(
-                f"approval_rate needs the favourable class: set `favourable` (--data.favourable) to one of {listed(label.classes)}."
+                "approval_rate needs the favourable class: set `favourable` (--data.favourable) to one of "
+                f"{listed(label.classes)}."
             )
 
     def stakes(self, label_mass: NDArray) -> NDArray:
