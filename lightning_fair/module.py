@@ -144,14 +144,14 @@ class RobustModule(pl.LightningModule):
         """The mean loss at each row's worst point within the radius."""
         clean = self.problem.checked(batch, self.network)
         worst = replace(clean, x=self.worst_case(clean, batch_idx))
-        loss = self.loss(worst)
+        loss = self.batch_loss(worst)
         if self.clean_weight:
-            loss = torch.lerp(loss, self.loss(clean), self.clean_weight)
+            loss = torch.lerp(loss, self.batch_loss(clean), self.clean_weight)
         self.course.epoch_loss.add(loss)
         steering = self.course.steering
         return loss if steering is None else loss + steering_penalty(steering, *training_logits(self.network, clean))
 
-    def loss(self, batch: Batch) -> Tensor:
+    def batch_loss(self, batch: Batch) -> Tensor:
         return mean_loss(self.row_loss, *training_logits(self.network, batch), self.problem.balance)
 
     @torch.compiler.disable

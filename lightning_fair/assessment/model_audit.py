@@ -133,8 +133,10 @@ class ModelAudit:
 
     def _subgroups(self, model: Model, sample: Batch) -> dict[str, Any] | None:
         # Without knowing whose each row is, the rows that confirm a find could be the same people's as found it.
-        if model.schema is None or (sample.repeats is not None and sample.repeats.max() > 1):
+        is_once = torch.ones_like(sample.y, dtype=torch.bool) if sample.repeats is None else sample.repeats <= 1
+        if model.schema is None or is_once.float().mean() < 0.5:
             return None
+        sample = sample.take(is_once)
         wrong = torch.cat(
             [model.decide(part.x, part.group, part.fold).prediction != part.y for part in sample.chunks()]
         )

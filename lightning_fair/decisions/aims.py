@@ -80,9 +80,7 @@ class LimitAim(Aim):
 
     def is_settled(self, hard: CountTable) -> bool:
         """Whether another round could neither make the limit surer nor use up room that is left."""
-        measured = self._comparison.measure(hard)
-        errors = measured.errors(self._limit.line[0])
-        misses = np.nan_to_num((measured.excess(self._limit) + self._wanted(measured, errors)) / errors)
+        misses = self._errors_short(self._comparison.measure(hard))
         is_close = misses.max() < 3 * CUSHION and misses[np.asarray(self._raised) > 0].min(initial=0) > -3 * CUSHION
         return bool(is_close) and self.is_sure(hard)
 
@@ -94,8 +92,10 @@ class LimitAim(Aim):
             # A verdict of met is worth going for wherever it is in reach.
             self._reachable = max(self._risk, min(SPARE * least, TAIL if least < 0.9 * TAIL else np.inf))
         elif self._reachable < 0.5:
-            # Several pairs near their margins add up to more risk than one.
+            # Several pairs near their margins add up to more risk than one. A pair that is merely short of its
+            # margin needs no wider one: its multiplier will bring it there.
             shortfall = ndtri(min(self._chance(measured), 0.5)) - ndtri(self._reachable)
+            shortfall -= max(self._errors_short(measured).max() - CUSHION, 0)
             self._errors_inside += float(np.clip(shortfall, 0, 3 * CUSHION))
         errors = measured.errors(slope)
         self._margin = self._wanted(measured, errors) + measured.excess(self._limit) - self._figures(smooth)
@@ -110,6 +110,11 @@ class LimitAim(Aim):
         slope, allowance = self._limit.line
         room = allowance + (1 - slope) * (measured.rates[..., None] + measured.rates[..., None, :]) / 2
         return np.minimum(self._errors_inside * errors, room)
+
+    def _errors_short(self, measured: Measured) -> NDArray:
+        """By how many standard errors each pair misses its margin."""
+        errors = measured.errors(self._limit.line[0])
+        return np.nan_to_num((measured.excess(self._limit) + self._wanted(measured, errors)) / errors)
 
     def _chance(self, measured: Measured) -> float:
         return measured.chance_over(self._limit, chosen=True)

@@ -102,10 +102,8 @@ class RuleFitter:
             return Fitted(calibration, Rule(tuple(offsets.tolist()), description=f"{description}."), None)
 
         solution = self.search(logits, calibration, offsets).solve(self.constraints, always=is_per_group)
-        constant, slopes = (
-            tuple((offsets + solution.weights[0]).tolist()),
-            solution.weights[1:] * self.features.any(0)[:, None],
-        )
+        constant = tuple((offsets + solution.weights[0]).tolist())
+        slopes = solution.weights[1:] * np.any(self.features, axis=0).reshape(-1, 1)
         description += " under the limits" * bool(self.constraints)
         if not solution.weights.any():
             rule = Rule(constant, description=f"{description}, which hold with no correction.")

@@ -73,7 +73,7 @@ def test_a_fit_that_resumes_under_other_limits_gets_a_rule_for_those(criterion):
     (limit,) = report.record["verdict"]["limits"]
     assert (limit["criterion"], limit["limit"]) == (criterion, 0.1)
     assert limit["value"] <= 0.1
-    assert resumed.model.rule.proxies is not None
+    assert resumed.model.rule.offsets != resumed.model.rule.free_offsets
 
 
 def test_a_changed_table_is_not_resumed():
