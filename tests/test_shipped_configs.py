@@ -30,13 +30,23 @@ def test_a_run_gives_a_useful_model_within_its_limits(config, tmp_path, request)
         assert audit["flips"][0]["consistency"] > (0.995 if config.stem == "adult_individual" else 0.999)
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/studies/*.yaml")), ids=lambda path: path.stem)
-def test_a_study_finishes_every_run(config, tmp_path, request):
-    if config.stem != "quick":
+def test_the_poisoning_study_shows_a_loss_of_accuracy(tmp_path, real_data):
+    study = yaml.safe_load((ROOT / "configs/studies/poisoning.yaml").read_text())
+    study["grid"] = {"data.poison": study["grid"]["data.poison"][::2], "seed": [0]}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    assert main(["study", f"--config={tmp_path / 'study.yaml'}", f"--out={tmp_path / 'out'}", "--jobs=1"]) == 0
+    accuracy = pd.read_csv(tmp_path / "out/results.csv").groupby("data.poison")["test/accuracy"].mean()
+    assert accuracy[0.0] > accuracy[0.5] > 0.8
+
+
+@pytest.mark.parametrize("name", ["paper", "quick"])
+def test_a_study_finishes_every_run(name, tmp_path, request):
+    config = ROOT / f"configs/studies/{name}.yaml"
+    if name != "quick":
         request.getfixturevalue("real_data")
     assert main(["study", f"--config={config}", f"--out={tmp_path}", "--jobs=1"]) == 0
     results = pd.read_csv(tmp_path / "results.csv")
-    assert len(results) == {"paper": 1020, "quick": 21}[config.stem]
+    assert len(results) == {"paper": 1020, "quick": 21}[name]
     assert results["stacked"].all()
     # Large radii collapse a model, which is the paper's finding. Without an adversary, each data set is learnt.
     plain = results[results["adversary"] == "none"].groupby("data")["test/balanced_accuracy"].mean()

@@ -40,7 +40,7 @@ class GapConstraint(GapGoal):
     ratio: float | None = None
     over: str | None = None
     within: str | None = None
-    confidence: float = 0.99
+    confidence: float = 0.997
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.ratio is not None:

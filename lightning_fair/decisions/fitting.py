@@ -14,14 +14,16 @@ from lightning_fair.batch import Batch
 from lightning_fair.constraints import GapConstraint, Scope
 from lightning_fair.decisions.calibration import Calibration
 from lightning_fair.decisions.proxies import Proxies
-from lightning_fair.decisions.proxy_fitting import Head, are_telling, fit_proxies, heads_for
+from lightning_fair.decisions.proxy_fitting import Head, are_telling, fit_proxies, heads_for, targets_of
 from lightning_fair.decisions.rule import Rule
-from lightning_fair.decisions.search import RuleSearch, ScoredRows, Solution
+from lightning_fair.decisions.search import RuleSearch, ScoredRows, Solution, decisions_of
 from lightning_fair.decisions.utility import Utility
 from lightning_fair.schema import Schema
 
 # Rows with more inputs, such as images, are not searched for signs of the group.
 MOST_PROXY_INPUTS = 20_000
+# Copies of each proxy, shifted along its logit, let the correction bend. With many or small groups it would bend to noise.
+BENDS, MOST_BENT_HEADS, LEAST_ROWS_TO_BEND = (-2.0, 0.0, 2.0), 2, 500
 THRESHOLDS_ALONE = ("fixed", "shared", "per_group")
 
 
@@ -57,6 +59,8 @@ class RuleFitter:
     balance: Tensor | None
     barred: Tensor
     trusts_cut_off: bool = True
+    #: By how much the network that ships approves more of these rows than the members that held them out.
+    approval_drift: float = 0.0
 
     @cached_property
     def weight(self) -> NDArray:
@@ -91,7 +95,14 @@ class RuleFitter:
             return (self.rows.group.numpy()[:, None] == np.arange(len(covered))) * np.array(covered, np.float32)
         if self.proxies is None:
             return np.zeros((len(self.weight), 0), np.float32)
-        return (self.chances * are_telling(self.heads, self.chances, self.rows)).numpy()
+        bent = torch.cat([(self.chances.logit() + step).sigmoid() for step in self._bends], dim=1)
+        return (bent * are_telling(self.heads, self.chances, self.rows).repeat(len(self._bends))).numpy()
+
+    @cached_property
+    def _bends(self) -> Sequence[float]:
+        inside, counted = targets_of(self.heads, self.rows)
+        fewest = torch.minimum((inside & counted).sum(0), (~inside & counted).sum(0)).min()
+        return BENDS if len(self.heads) <= MOST_BENT_HEADS and fewest >= LEAST_ROWS_TO_BEND else (0.0,)
 
     def fit(self, logits: NDArray) -> Fitted:
         """`logits` are `[N, outputs]`."""
@@ -115,7 +126,9 @@ class RuleFitter:
             rule = Rule(constant, description=f"{description}, with one threshold for everyone.")
         else:
             description += ", and corrects scores by what the inputs reveal about the group."
-            rule = Rule(constant, (), self.proxies, torch.tensor(slopes, dtype=torch.float32), description)
+            assert self.proxies is not None
+            proxies = self.proxies.shifted(self._bends)
+            rule = Rule(constant, (), proxies, torch.tensor(slopes, dtype=torch.float32), description)
         free_offsets = tuple(offsets.tolist()) if self.constraints else None
         return Fitted(calibration, replace(rule, free_offsets=free_offsets), self._nearest_limit(solution))
 
@@ -124,10 +137,21 @@ class RuleFitter:
         calibration = Calibration.fit(logits, self.rows.y.numpy(), self.weight)
         if self.trusts_cut_off and not self.utility.moves_cut_off:
             return calibration, np.zeros(logits.shape[1])
-        stakes = np.average(self._stakes, axis=0, weights=self.weight)
-        return calibration, self.utility.offsets(
-            logits, self.weight, stakes, calibration, self.scope.label.favourable_id
+        stakes, utility = np.average(self._stakes, axis=0, weights=self.weight), self.utility
+        if utility.approval_rate is not None:
+            rate = np.clip(utility.approval_rate - self.approval_drift, 1e-6, 1 - 1e-6)
+            utility = replace(utility, approval_rate=float(rate))
+        return calibration, utility.offsets(logits, self.weight, stakes, calibration, self.scope.label.favourable_id)
+
+    def allow_for_averaging(self, logits: NDArray, shipped: NDArray) -> None:
+        """The members' mean is less spread than one member's logits, so the same cut-off approves another share."""
+        self.approval_drift = 0.0
+        offsets = self.without_limits(logits)[1]
+        held_out, averaged = (
+            np.average(decisions_of(one - offsets) == self.scope.label.favourable_id, weights=self.weight)
+            for one in (logits, shipped)
         )
+        self.approval_drift = float(averaged - held_out)
 
     def search(self, logits: NDArray, calibration: Calibration, offsets: NDArray) -> RuleSearch:
         rows = self.rows

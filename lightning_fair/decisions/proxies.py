@@ -1,5 +1,8 @@
 """What a row's inputs reveal about its group, which a rule can lean on in place of the sensitive column."""
 
+import copy
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -38,3 +41,10 @@ class Proxies(nn.Module):
         """Those of new rows."""
         features = self.embedding(x.flatten(1).to(self.weight))
         return nn.functional.linear(features, self.weight.mean(0), self.bias.mean(0))
+
+    def shifted(self, steps: Sequence[float]) -> "Proxies":
+        """All heads once for each step, which is added to their logits. Their weighted sum can then bend."""
+        shifted = copy.deepcopy(self)
+        shifted.weight = self.weight.repeat(1, len(steps), 1)
+        shifted.bias = torch.cat([self.bias + step for step in steps], dim=1)
+        return shifted

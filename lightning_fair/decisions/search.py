@@ -140,8 +140,7 @@ class RuleSearch:
         return Solution(self._to_weights @ point, counts, is_sure, is_within)
 
     def decisions(self, weights: NDArray) -> NDArray:
-        logits = self._rows.logits - self._features @ weights
-        return logits[:, 0] > 0 if self._outputs == 1 else logits.argmax(1)
+        return decisions_of(self._rows.logits - self._features @ weights)
 
     def _counts(self, point: NDArray) -> CountTable:
         return self._count(self.decisions(self._to_weights @ point))
@@ -178,6 +177,10 @@ class RuleSearch:
         by_row *= soft
         by_row -= soft * (by_row if self._outputs == 1 else by_row.sum(1, keepdims=True))
         return loss + RESTRAINT * point @ point, 2 * RESTRAINT * point - (self._moves.T @ by_row).ravel()
+
+
+def decisions_of(logits: NDArray) -> NDArray:
+    return logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1)
 
 
 def _positive(matrix: NDArray) -> NDArray:

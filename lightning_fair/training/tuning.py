@@ -12,7 +12,9 @@ from lightning_fair.batch import NO_FOLD, Batch
 from lightning_fair.constraints import GapConstraint
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.decisions import Utility
+from lightning_fair.decisions.calibration import LEAST_SCALE
 from lightning_fair.decisions.fitting import RuleFitter
+from lightning_fair.errors import InputError
 from lightning_fair.model import Model
 from lightning_fair.model.references import fit_references
 from lightning_fair.namespace import pl
@@ -106,7 +108,16 @@ class Tuner:
         ]
         if self.fitter is None or state == self.tuned_for:
             return model
-        calibration, rule, self.nearest_limit = self.fitter.fit(held_out_logits(model, self.fitter.rows))
+        rows = self.fitter.rows
+        logits = held_out_logits(model, rows)
+        if self.utility.approval_rate is not None and member_count(model.network) > 1:
+            self.fitter.allow_for_averaging(logits, held_out_logits(model, replace(rows, fold=None)))
+        calibration, rule, self.nearest_limit = self.fitter.fit(logits)
+        if isinstance(model.network, BaseScore) and model.schema and calibration.scale <= LEAST_SCALE:
+            raise InputError(
+                f"The base_score {model.schema.base_score!r} does not rise with the chance of "
+                f"{model.schema.label.classes[1]!r}. If it scores the other class, name that one as `positive`."
+            )
         self.tuned_for = state
         model = replace(model, calibration=calibration, rule=rule)
-        return replace(model, references=fit_references(model, self.fitter.rows))
+        return replace(model, references=fit_references(model, rows))

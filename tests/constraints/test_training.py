@@ -11,6 +11,7 @@ from torch import nn
 from lightning_fair import InputError, RobustModule
 from lightning_fair.adversaries import PGD, BlackBox, RandomDirection
 from lightning_fair.callbacks import FairnessReport
+from lightning_fair.cli import main
 from lightning_fair.config import Run
 from lightning_fair.constraints import GapConstraint, GapPenalty
 from lightning_fair.datamodules import LSATDataModule
@@ -108,7 +109,8 @@ def test_one_kept_model_is_in_memory_in_the_checkpoint_in_the_report_and_in_test
     thresholds = rule.offsets[0] + torch.tensor(rule.group_offsets or [0, 0])
     assert rule.needs_groups == (threshold == "per_group")
     logged = pd.read_csv(folder / "metrics.csv")["val/accuracy"][2]
-    tested = cases.command("test", "--ckpt_path", cases.last_checkpoint(folder))
+    code, tested = main(["test", f"--ckpt_path={cases.last_checkpoint(folder)}"]), cases.latest_run()
+    assert code == (json.loads((tested / "audit.json").read_text())["verdict"]["status"] == "not met")
     for where, split in ((folder, "val"), (tested, "test")):
         x, y, group = next(iter(run.datamodule.evaluation_loader(split)))
         accuracy = ((loaded.network(x)[0][:, 0] > thresholds[group]) == y).float().mean().item()

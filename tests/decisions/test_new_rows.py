@@ -80,7 +80,7 @@ def test_the_rule_is_nearly_as_accurate_as_the_best_one_that_knows_the_populatio
     rng = np.random.default_rng(2)
     model, _ = fitted(drawn((8000, 8000), rng), GapConstraint(limit=0.05, confidence=0.5))
     x = drawn((3000, 3000), rng).x
-    gain, first = (2 * torch.sigmoid(network(x)) - 1).numpy(), expit(0.6 * x[:, 0] + 1.4 * x[:, 1]).numpy()
+    gain, first = (2 * torch.sigmoid(network(x)) - 1).numpy(), (0.6 * x[:, 0] + 1.4 * x[:, 1]).sigmoid().numpy()
     side, selected = first / first.sum() - (1 - first) / (1 - first).sum(), model.forward(x).prediction.numpy()
     best = linprog(-gain, A_ub=side[None], b_ub=[side @ selected], bounds=(0, 1))
     assert (-best.fun - gain @ selected) / len(x) < 0.002

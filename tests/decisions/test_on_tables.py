@@ -76,6 +76,12 @@ def test_an_approval_rate_and_a_ratio_for_each_attribute_hold_on_new_applicants(
     assert {each["column"] for each in record["importance"][:2]} == {"income", "late"}
 
 
+def test_the_approval_rate_is_that_of_the_members_mean_which_ships():
+    frame = loans(1500).assign(**{f"noise {index}": np.random.default_rng(index).random(1500) for index in range(20)})
+    scored, _ = decided(data(frame), frame, approval_rate=0.85)
+    assert scored.approved.mean() == pytest.approx(0.85, abs=0.006)
+
+
 def test_a_limit_holds_within_each_level_of_a_column():
     def gaps(scored):
         return scored.pivot_table("approved", "branch", "sex").diff(axis=1)["M"].abs()
@@ -121,6 +127,12 @@ def test_another_models_scores_are_repaired_and_not_learnt_again(as_points):
         roc_auc_score(new.default, new.chance), abs=1e-4
     )
     assert (scored.prediction == scored.default).mean() > ((NEW.chance > 0.5) == NEW.default).mean() - 0.015
+
+
+def test_scores_that_run_the_wrong_way_are_refused():
+    table = data(loans().assign(chance=lambda rows: 1 - rows.chance), exclude=[], base_score="chance")
+    with pytest.raises(InputError, match="'chance' does not rise with the chance of '1'"):
+        decided(table, constraint=GapConstraint(limit=0.05))
 
 
 def test_a_student_learns_its_teachers_probabilities_and_not_the_labels():
