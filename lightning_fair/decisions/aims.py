@@ -84,6 +84,10 @@ class LimitAim(Aim):
         is_close = misses.max() < 3 * CUSHION and misses[np.asarray(self._raised) > 0].min(initial=0) > -3 * CUSHION
         return bool(is_close) and self.is_sure(hard)
 
+    def leaves_only_noise(self, hard: CountTable) -> bool:
+        """Whether the gap is within a limit that the rows could never show, so that more rounds would fit noise."""
+        return (self._reachable or 0) > max(TAIL, self._risk) and self.is_within(hard)
+
     def take_aim(self, hard: CountTable, smooth: NDArray) -> None:
         measured = self._comparison.measure(hard)
         slope, allowance = self._limit.line

@@ -22,7 +22,7 @@ from lightning_fair.schema import Schema
 
 # Rows with more inputs, such as images, are not searched for signs of the group.
 MOST_PROXY_INPUTS = 20_000
-# Copies of each proxy, shifted along its logit, let the correction bend. With many or small groups it would bend to noise.
+# Copies of each proxy, shifted along its logit, let the correction bend. For many or small groups it would fit noise.
 BENDS, MOST_BENT_HEADS, LEAST_ROWS_TO_BEND = (-2.0, 0.0, 2.0), 2, 500
 THRESHOLDS_ALONE = ("fixed", "shared", "per_group")
 
@@ -99,10 +99,14 @@ class RuleFitter:
         return (bent * are_telling(self.heads, self.chances, self.rows).repeat(len(self._bends))).numpy()
 
     @cached_property
-    def _bends(self) -> Sequence[float]:
+    def _fewest_rows(self) -> int:
+        """On either side of any proxy."""
         inside, counted = targets_of(self.heads, self.rows)
-        fewest = torch.minimum((inside & counted).sum(0), (~inside & counted).sum(0)).min()
-        return BENDS if len(self.heads) <= MOST_BENT_HEADS and fewest >= LEAST_ROWS_TO_BEND else (0.0,)
+        return min(torch.cat([inside & counted, ~inside & counted], 1).sum(0).tolist(), default=len(self.weight))
+
+    @property
+    def _bends(self) -> Sequence[float]:
+        return BENDS if len(self.heads) <= MOST_BENT_HEADS and self._fewest_rows >= LEAST_ROWS_TO_BEND else (0.0,)
 
     def fit(self, logits: NDArray) -> Fitted:
         """`logits` are `[N, outputs]`."""
@@ -164,7 +168,7 @@ class RuleFitter:
         scored = ScoredRows(
             logits - offsets, self.features, chances * self._stakes, y, group, self.weight, level, repeats
         )
-        return RuleSearch(scored, self.scope, self.utility.approval_rate)
+        return RuleSearch(scored, self.scope, self.utility.approval_rate, self._fewest_rows)
 
     @cached_property
     def _stakes(self) -> NDArray:

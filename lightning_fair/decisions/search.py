@@ -19,12 +19,12 @@ from lightning_fair.decisions.aims import Aim, Floors, LimitAim
 from lightning_fair.metrics.count_table import CountTable
 from lightning_fair.metrics.counts import collapsed
 
-#: The width over which a decision is smoothed, as a share of the logits' spread, on a thousand rows. On fewer it is
-#: wider, or the search would catch on single rows.
+#: The width over which a decision is smoothed, as a share of the logits' spread, on a thousand rows. On fewer, or
+#: with a small group among them, it is wider, or the search would catch on single rows.
 SMOOTHING = 0.1
 #: A slight cost of moving the logits. Without it the search can sharpen its decisions by drowning out the network.
 RESTRAINT = 1e-4
-ROUNDS = 6
+ROUNDS, LEAST_ROUNDS = 6, 2
 STEPS_PER_ROUND = 40
 
 
@@ -58,11 +58,11 @@ class Solution(NamedTuple):
 class RuleSearch:
     """Set up once for some rows. Each set of limits then takes a few hundredths of a second."""
 
-    def __init__(self, rows: ScoredRows, scope: Scope, approval_rate: float | None) -> None:
+    def __init__(self, rows: ScoredRows, scope: Scope, approval_rate: float | None, fewest_rows: int) -> None:
         self._rows, self._scope, self._approval_rate = rows, scope, approval_rate
         count, self._outputs = rows.logits.shape
         spread = float(rows.logits.std()) or 1.0
-        self._width = SMOOTHING * spread * (1000 / count) ** (1 / 3)
+        self._width = SMOOTHING * spread * (1000 / np.sqrt(count * max(fewest_rows, 50))) ** (1 / 3)
         # In these coordinates every direction moves the logits about equally.
         centre = rows.features.mean(0, dtype=np.float64)
         centred = rows.features - centre
@@ -115,7 +115,7 @@ class RuleSearch:
         every: list[Aim] = [*aims, floors]
         # Starting from the last round's curvature saves most of a later round's steps.
         curvature = np.eye(point.size)
-        for _ in range(ROUNDS):
+        for done in range(1, ROUNDS + 1):
             table = self._table(self._soft(point))
             for aim in every:
                 aim.take_aim(counts, table)
@@ -128,7 +128,9 @@ class RuleSearch:
             latest = self._judged(point, counts, aims)
             if floors.hold(counts):
                 found.append(latest)
-                if all(aim.is_settled(counts) for aim in aims):
+                if all(
+                    aim.is_settled(counts) or (done >= LEAST_ROUNDS and aim.leaves_only_noise(counts)) for aim in aims
+                ):
                     break
         return max(
             reversed(found or [start if collapsed(counts.table) else latest]),

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from lightning_fair import RobustModule
+from lightning_fair.batch import Batch
+from lightning_fair.training.tuning import held_out_loaders
 from tests.training import cases, two_processes
 from tests.training.cases import people, python, table, trainer, weights
 
@@ -63,9 +65,12 @@ def test_figures_equal_those_of_one_process(ranks, name, stage):
     for rank in ranks:
         assert rank[name][stage] == pytest.approx(expected, abs=1e-6, nan_ok=True)
     record = ranks[0][name]["fit" if stage == "validate" else "report"]
-    assert record["accuracy"] == pytest.approx(
-        next(value for key, value in expected.items() if key.endswith("/accuracy"))
-    )
+    accuracy = next(value for key, value in expected.items() if key.endswith("/accuracy"))
+    if (name, stage) == ("parquet", "validate"):
+        # The ensemble's report rests on every row, each scored by the member that left it out.
+        rows = Batch.joined([Batch.of(batch) for loader in held_out_loaders(*data, model.model) for batch in loader])
+        accuracy = float((model.model.decide(rows.x, fold=rows.fold).prediction == rows.y).double().mean())
+    assert record["accuracy"] == pytest.approx(accuracy)
 
 
 @each_case

@@ -14,7 +14,8 @@ from lightning_fair.constraints import GapConstraint
 from lightning_fair.networks import MLP, EmbeddedMLP
 from tests.training.cases import loader, people, rows, rule_of, table, trainer, weights
 
-LIMIT = GapConstraint(limit=0.05)
+# So tight that the multipliers are never at rest.
+LIMIT = GapConstraint(limit=0.005)
 
 
 def with_batch_norm():
