@@ -109,7 +109,7 @@ def _function_cells(cost: Cost | None) -> list[object]:
 
 
 def run(quick: bool) -> Iterator[Table]:
-    sizes = (500,) if quick else (1_000, 100_000)
+    sizes = (1_000,) if quick else (1_000, 100_000)
     commands, functions = zip(*map(_costs, sizes), strict=True)
     yield Table(
         "Commands",
