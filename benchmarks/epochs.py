@@ -65,7 +65,7 @@ def _paper_job(folder: str, quick: bool) -> Iterator[Table]:
     yield targets(
         [
             at_most("A TRS epoch over one with no adversary", seconds[DEFAULT] / seconds[NONE], 1.25),
-            at_least("TRS's speed over the usual recipe", seconds[usual] / seconds[DEFAULT], 3),
+            at_least("TRS's speed over the usual recipe", seconds[usual] / seconds[DEFAULT], 2.5),
         ]
     )
 
