@@ -14,7 +14,7 @@ demo: $(VENV)/.package
 	$(BIN)/lightning-fair fit --config configs/demo.yaml --model.constraint.limit=0.05
 
 test: $(VENV)/.development
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
@@ -25,8 +25,7 @@ lint: $(VENV)/.development
 docs: $(VENV)/.development
 	$(BIN)/pdoc --docformat google --no-show-source --output-directory build/api $(PUBLIC)
 
-benchmarks: $(VENV)/.development
-	$(INSTALL) --no-deps --requirement benchmarks/peers.txt
+benchmarks: $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(BENCHMARK_ARGS)
 
 $(BIN)/python:
@@ -41,4 +40,8 @@ $(VENV)/.package: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.development: $(VENV)/.package
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps sweeps==0.3.0
+	@touch $@
+
+$(VENV)/.peers: $(VENV)/.development benchmarks/peers.txt
+	$(INSTALL) --no-deps --requirement benchmarks/peers.txt
 	@touch $@

@@ -88,7 +88,7 @@ def _cost(arguments: list[str], folder: Path) -> Cost | None:
         return None
 
 
-def _costs(rows: int) -> tuple[dict[str, Cost | None], dict[str, Cost | None]]:
+def _costs(rows: int, quick: bool) -> tuple[dict[str, Cost | None], dict[str, Cost | None]]:
     with tempfile.TemporaryDirectory() as name:
         folder, commands = Path(name), {}
         _write_inputs(folder, rows)
@@ -96,7 +96,11 @@ def _costs(rows: int) -> tuple[dict[str, Cost | None], dict[str, Cost | None]]:
             commands[verb] = _cost([*COMMAND, verb, *options], folder)
             if verb == "fit":
                 shutil.copy(checkpoint_in(folder / "fit"), folder / "model.ckpt")
-        functions = {name: _cost(["-c", _script(*parts, rows)], folder) for name, parts in FUNCTIONS.items()}
+        scripts = {name: _script(*parts, rows) for name, parts in FUNCTIONS.items()}
+        if quick:
+            # Start-up is most of the time, and a quick run need not pay it for each.
+            return commands, dict.fromkeys(scripts, _cost(["-c", "\n".join(scripts.values())], folder))
+        functions = {name: _cost(["-c", script], folder) for name, script in scripts.items()}
     return commands, functions
 
 
@@ -110,7 +114,7 @@ def _function_cells(cost: Cost | None) -> list[object]:
 
 def run(quick: bool) -> Iterator[Table]:
     sizes = (1_000,) if quick else (1_000, 100_000)
-    commands, functions = zip(*map(_costs, sizes), strict=True)
+    commands, functions = zip(*(_costs(rows, quick) for rows in sizes), strict=True)
     yield Table(
         "Commands",
         ["Command", *(f"{rows:,} rows, {unit}" for rows in sizes for unit in ("s", "peak MB"))],

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -45,6 +46,13 @@ def real_data():
     if not all((folder / name).is_file() for name in names):
         pytest.skip("LIGHTNING_FAIR_DATA does not name a folder with the Adult and LSAT files")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, or one process would end alone with them."""
+    items.sort(key=lambda item: item.path.name not in ("test_shipped_configs.py", "test_docs.py"))
+    # Every later collection of garbage would walk all that has been imported.
+    gc.freeze()
 
 
 def pytest_addoption(parser):

@@ -22,7 +22,12 @@ def timed(job: Callable[[], Result]) -> tuple[Result, float]:
 
 
 def median_seconds(jobs: Mapping[Name, Callable[[], object]], repeats: int) -> dict[Name, float]:
-    """Seconds per call: the median of `repeats` rounds through all the jobs, after a round that warms them up."""
+    """Seconds per call: the median of `repeats` rounds through all the jobs, after a round that warms them up.
+
+    One repeat, as in a quick run, is one cold call.
+    """
+    if repeats == 1:
+        return {name: timed(job)[1] for name, job in jobs.items()}
     calls = {}
     for name, job in jobs.items():
         warm_up = timed(job)[1]
