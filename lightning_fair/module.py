@@ -154,12 +154,17 @@ class RobustModule(pl.LightningModule):
     def batch_loss(self, batch: Batch) -> Tensor:
         return mean_loss(self.row_loss, *training_logits(self.network, batch), self.problem.balance)
 
+    def attacks(self, batch_idx: int) -> bool:
+        """Whether the adversary moves this batch of the present epoch."""
+        if self.adversary is None or self.problem.threat.basis is None or self.clean_weight == 1:
+            return False
+        return (batch_idx + self.current_epoch) % (self.attack_every or self.problem.attack_every) == 0
+
     @torch.compiler.disable
     def worst_case(self, batch: Batch, batch_idx: int) -> Tensor:
-        threat = self.problem.threat
-        is_due = (batch_idx + self.current_epoch) % (self.attack_every or self.problem.attack_every) == 0
-        if self.adversary is None or threat.basis is None or self.clean_weight == 1 or not is_due:
+        if not self.attacks(batch_idx):
             return batch.x
+        threat = self.problem.threat
         radius = threat.radii(self.radius, batch.group) * self.warmed_up(batch_idx)
         # The margin of cross-entropy is the better thing to attack, and None asks for that.
         loss = self.row_loss if self._overrides("row_loss") else None

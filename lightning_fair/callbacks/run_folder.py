@@ -111,10 +111,21 @@ class LastCheckpoint(pl.callbacks.Checkpoint):
         self.every_epoch, self._has_ended = True, False
         self._stopped_short_of: int | None = None
 
+    @classmethod
+    def ended(cls, stopped_short_of: int | None) -> "LastCheckpoint":
+        """As a fit leaves it. One that stopped by itself did so short of its `max_epochs`."""
+        callback = cls()
+        callback._has_ended, callback._stopped_short_of = True, stopped_short_of
+        return callback
+
+    @staticmethod
+    def path_in(folder: str) -> str:
+        return files.join(folder, "checkpoints", "last.ckpt")
+
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.fast_dev_run or not (self.every_epoch or self._has_ended):  # type: ignore[attr-defined]
             return
-        self.best_model_path = files.join(trainer.log_dir or "", "checkpoints", "last.ckpt")
+        self.best_model_path = self.path_in(trainer.log_dir or "")
         trainer.save_checkpoint(self.best_model_path, weights_only=False)
         for logger in trainer.loggers if trainer.is_global_zero else ():
             logger.after_save_checkpoint(self)  # type: ignore[arg-type]

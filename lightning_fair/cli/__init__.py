@@ -1,7 +1,6 @@
 """The `lightning-fair` command. Each verb's module is imported only when it runs, as Lightning is slow to load."""
 
 import argparse
-import importlib
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from lightning_fair.environment import environment
 from lightning_fair.errors import InputError, printable
+from lightning_fair.loading import load
 
 #: Each verb's module and summary.
 VERBS = {
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.path.append(str(Path.cwd()))
     try:
         with _process_settings(options.trust):
-            command = importlib.import_module(f"lightning_fair.cli.{module}")
+            command = load(f"lightning_fair.cli.{module}")
             return command.main(args if module != verb else args[1:])
     except KeyboardInterrupt:
         return 130

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from lightning_fair.errors import InputError
+from lightning_fair.loading import load
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -119,6 +120,7 @@ def main(argv: list[str]) -> int:
     options = vars(_parser().parse_args(argv))
 
     # After parsing, so that --help does not wait for pandas.
+    load("lightning_fair.audit")
     from lightning_fair import report
     from lightning_fair.audit import audit, exit_code
     from lightning_fair.audit.scope import bare_criteria

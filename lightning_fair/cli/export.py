@@ -1,6 +1,7 @@
 """`lightning-fair export`: write a trained model as ONNX."""
 
 from lightning_fair.cli.predict import model_parser
+from lightning_fair.loading import load
 
 
 def main(argv: list[str]) -> int:
@@ -11,8 +12,7 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
 
     # After parsing, so that --help does not wait for torch.
-    from lightning_fair.export import export_onnx
-
+    export_onnx = load("lightning_fair.export").export_onnx
     export_onnx(options.ckpt_path, options.output, prefix=options.prefix, overwrite=options.overwrite)
     print(f"Wrote {options.output}")
     return 0

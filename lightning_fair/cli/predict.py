@@ -1,9 +1,9 @@
 """`lightning-fair predict`: score a table with a trained model."""
 
 import argparse
-import gc
 
 from lightning_fair.cli import TRUST_HELP
+from lightning_fair.loading import load
 
 
 def model_parser(verb: str, description: str) -> argparse.ArgumentParser:
@@ -31,14 +31,8 @@ def main(argv: list[str]) -> int:
     add("--sheet", metavar="NAME", help="the sheet of a workbook, if several have the columns")
     options = vars(parser.parse_args(argv))
 
-    # After parsing, so that --help does not wait for torch. What torch makes as it loads is never garbage, and
-    # searching it, then and at exit, would take a fifth of this command's time.
-    gc.disable()
-    from lightning_fair.prediction import predict_file
-
-    gc.freeze()
-    gc.enable()
-
+    # After parsing, so that --help does not wait for torch.
+    predict_file = load("lightning_fair.prediction").predict_file
     rows = predict_file(options.pop("ckpt_path"), options.pop("input"), **options)
     print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options['output']}")
     return 0

@@ -2,6 +2,8 @@
 
 import argparse
 
+from lightning_fair.loading import load
+
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
@@ -16,6 +18,5 @@ def main(argv: list[str]) -> int:
     options = vars(parser.parse_args(argv))
 
     # After parsing, so that --help does not wait for Lightning.
-    from lightning_fair.study import run_study
-
+    run_study = load("lightning_fair.study").run_study
     return int((run_study(**options)["status"] == "failed").any())

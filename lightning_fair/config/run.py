@@ -64,7 +64,7 @@ class Run:
                 setattr(self.model, name, partial(cli.instantiate_class, init=spec))
 
     @cached_property
-    def _logger(self) -> RunLogger:
+    def logger(self) -> RunLogger:
         return RunLogger(self._parts.trainer.default_root_dir or "", self.settings)
 
     @cached_property
@@ -85,7 +85,7 @@ class Run:
         # The bar comes first, so that it has closed when the summary is printed.
         callbacks.sort(key=lambda callback: not isinstance(callback, pl.callbacks.ProgressBar))
         # Ours is first, because the first logger names the run's folder.
-        loggers = [self._logger, *(one for one in loggers if isinstance(one, pl.loggers.Logger))]
+        loggers = [self.logger, *(one for one in loggers if isinstance(one, pl.loggers.Logger))]
         return make_trainer(callbacks=callbacks, logger=loggers, **options)
 
     def callbacks(self, kind: type) -> list[Any]:
@@ -111,7 +111,7 @@ class Run:
             with exit_on_sigterm():
                 results = stage(self.model, datamodule=self.datamodule, ckpt_path=path)
         except BaseException as error:
-            self._logger.remove_if_unused()
+            self.logger.remove_if_unused()
             if isinstance(error, RuntimeError):
                 self._require_logged_monitors()
             raise

@@ -4,6 +4,8 @@ Every row then has a member that never saw it, so all rows can tune and judge a 
 members' mean logit, which is a plain dense network. Sharing batches follows TabM (Gorishniy et al., 2025).
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -70,6 +72,28 @@ class MemberLinear(nn.Module):
         if self.signs is None:
             return self.weight
         return torch.where(self.signs == 0, self.weight, self.weight.abs() * self.signs)
+
+
+class _JoinedLinear(MemberLinear):
+    """The members of several layers as those of one. Each layer keeps its weights, and gets their gradients."""
+
+    def __init__(self, layers: Sequence[MemberLinear]) -> None:
+        nn.Module.__init__(self)
+        self._layers, self.members = layers, sum(layer.members for layer in layers)
+        self.is_first, self.is_last = layers[0].is_first, layers[0].is_last
+
+    @property
+    def bias(self) -> Tensor:  # type: ignore[override]
+        return torch.cat([layer.bias for layer in self._layers])
+
+    def _signed(self) -> Tensor:
+        return torch.cat([layer._signed() for layer in self._layers])
+
+
+def side_by_side(ensembles: Sequence[nn.Module]) -> nn.Module:
+    """One ensemble with the members of all, in turn. They must be alike in everything but their weights."""
+    depths = zip(*(ensemble.children() for ensemble in ensembles), strict=True)
+    return nn.Sequential(*(_JoinedLinear(one) if isinstance(one[0], MemberLinear) else one[0] for one in depths))
 
 
 def member_count(network: nn.Module) -> int:

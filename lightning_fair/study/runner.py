@@ -16,6 +16,7 @@ from lightning_fair.config.quiet import quiet_lightning
 from lightning_fair.environment import environment
 from lightning_fair.errors import printable, require_between
 from lightning_fair.files import PathLike
+from lightning_fair.loading import load
 from lightning_fair.namespace import NAME
 from lightning_fair.study import tracking
 from lightning_fair.study.analysis import Section, sections_of
@@ -104,7 +105,8 @@ def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator
         # Another process could not import a class that the running script defines.
         in_script = any("__main__." in json.dumps(task.trials[0].settings) for task in tasks)
         jobs = 1 if fits < LEAST_FITS_FOR_PROCESSES or in_script else joblib.cpu_count()
-    pool = joblib.Parallel(max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1)
+    start_up = {"initializer": load, "initargs": (perform.__module__,)}
+    pool = joblib.Parallel(max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1, **start_up)
     # A worker does not see the script, from whose imports this process chose its namespace.
     with environment(LIGHTNING_FAIR_NAMESPACE=NAME):
         yield from pool(joblib.delayed(perform)(task, store, os.getpid()) for task in tasks)

@@ -1,14 +1,29 @@
-"""A study's runs, which print nothing, make no report of their own, and share their data."""
+"""A study's runs, which print nothing, make no report of their own, and share their data or a Trainer."""
 
 import json
 from collections import OrderedDict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lightning_fair.config import Run, Settings
+from lightning_fair.callbacks.threads import OneThreadIfSmall
+from lightning_fair.config import Run, Settings, parse_config
+from lightning_fair.config.run import make_trainer
 from lightning_fair.datamodules import BaseTabularDataModule
 from lightning_fair.errors import InputError
+from lightning_fair.namespace import pl
 
+#: The Trainer settings that mean the same for runs that share a Trainer as for each of them. Clipping does not.
+SHARED_SETTINGS = (
+    "accelerator",
+    "devices",
+    "precision",
+    "max_epochs",
+    "max_steps",
+    "limit_train_batches",
+    "accumulate_grad_batches",
+)
+IDLE_SETTINGS = ("default_root_dir", "enable_progress_bar", "enable_checkpointing", "log_every_n_steps")
 MOST_DATA_SETS = 16
 _data_sets: OrderedDict[str, Any] = OrderedDict()
 forget_data = _data_sets.clear
@@ -39,3 +54,27 @@ def prepared_run(settings: Settings) -> Run:
     run = quiet_run(settings)
     run.model.prepare(run.datamodule)
     return run
+
+
+def has_plain_trainer(settings: Settings) -> bool:
+    own = {name for name, value in settings["trainer"].items() if value != _trainer_defaults()[name]}
+    return own <= {*SHARED_SETTINGS, *IDLE_SETTINGS}
+
+
+@cache
+def _trainer_defaults() -> dict[str, Any]:
+    return parse_config([])["trainer"]
+
+
+def shared_trainer(settings: Settings, **more: Any) -> pl.Trainer:
+    """For several runs with these plain Trainer settings. It shows, logs and saves nothing."""
+    return make_trainer(
+        **{name: settings["trainer"][name] for name in SHARED_SETTINGS},
+        **more,
+        callbacks=OneThreadIfSmall(),
+        num_sanity_val_steps=0,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )

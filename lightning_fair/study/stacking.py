@@ -1,9 +1,9 @@
 """Training runs that differ only in radius and seed as one wider model, in the one training loop there is."""
 
+import copy
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -12,28 +12,16 @@ from torch import Tensor
 from lightning_fair.adversaries import TRS, perturb
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.batch import Batch
-from lightning_fair.callbacks.threads import OneThreadIfSmall
-from lightning_fair.config import Run, parse_config
-from lightning_fair.config.run import make_trainer
+from lightning_fair.config import Run
+from lightning_fair.errors import require_between
 from lightning_fair.module import RobustModule
 from lightning_fair.networks import MLP, Affine, ResNet
 from lightning_fair.networks.stack import Stack
 from lightning_fair.study.outcome import Outcome, judge
 from lightning_fair.study.plan import Trial
-from lightning_fair.study.runs import prepared_run
+from lightning_fair.study.runs import has_plain_trainer, prepared_run, shared_trainer
 from lightning_fair.training.loss import loss_weights
 
-#: The Trainer settings that mean the same for a stack as for each of its members. Clipping, for one, does not.
-SHARED_SETTINGS = (
-    "accelerator",
-    "devices",
-    "precision",
-    "max_epochs",
-    "max_steps",
-    "limit_train_batches",
-    "accumulate_grad_batches",
-)
-IDLE_SETTINGS = ("default_root_dir", "enable_progress_bar", "enable_checkpointing", "log_every_n_steps")
 #: Optimizers that treat each weight by itself.
 ELEMENTWISE = ("Adam", "AdamW", "SGD", "RMSprop", "Adagrad")
 # The most numbers in one layer's output. Past this a step waits on memory, and stacking gains nothing.
@@ -46,7 +34,6 @@ def is_stackable(run: Run) -> bool:
     model = settings["model"]["init_args"]
     region = (model.get("region") or {}).get("init_args", {})
     optimizer, scheduler = (settings[name] or model.get(name) for name in ("optimizer", "lr_scheduler"))
-    own_trainer = {name for name, value in settings["trainer"].items() if value != _trainer_defaults()[name]}
     return (
         type(module) is RobustModule
         and type(module.problem.architecture) in (Affine, MLP, ResNet)
@@ -56,13 +43,8 @@ def is_stackable(run: Run) -> bool:
         and not (region.get("learn_sensitive") or region.get("group_radius"))
         and (not optimizer or _path(optimizer) in [f"torch.optim.{name}" for name in ELEMENTWISE])
         and (not scheduler or (_path(scheduler).startswith("torch.optim.") and "Plateau" not in _path(scheduler)))
-        and own_trainer <= {*SHARED_SETTINGS, *IDLE_SETTINGS}
+        and has_plain_trainer(settings)
     )
-
-
-@cache
-def _trainer_defaults() -> dict[str, Any]:
-    return parse_config([])["trainer"]
 
 
 def _path(spec: Any) -> str:
@@ -84,6 +66,13 @@ class Member(NamedTuple):
         shapes = [values.shape for values in model.state_dict().values()]
         return cls(trial, model, data, str((shapes, region, data.training_counts.sum())))
 
+    def with_radius_of(self, trial: Trial) -> "Member":
+        """For a run of the same family and seed. Building it from its settings would take ten times as long."""
+        model = copy.deepcopy(self.model, {id(self.model.schema): self.model.schema})
+        model.radius = trial.labels["radius"]
+        require_between("radius", model.radius, 0)
+        return self._replace(trial=trial, model=model)
+
 
 def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
     """Group members of one shape. A seed's split can change which categories, and how many bins, there are."""
@@ -97,17 +86,9 @@ def stacks_of(members: Sequence[Member]) -> Iterator[list[Member]]:
 
 
 def train_stack(members: Sequence[Member]) -> list[Outcome]:
-    settings = members[0].trial.settings
     module = StackedModule(members)
-    make_trainer(
-        **{name: settings["trainer"][name] for name in SHARED_SETTINGS},
-        callbacks=OneThreadIfSmall(),
-        limit_val_batches=0,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    ).fit(module, StackedBatches(members), val_dataloaders=[])
+    trainer = shared_trainer(members[0].trial.settings, limit_val_batches=0)
+    trainer.fit(module, StackedBatches(members), val_dataloaders=[])
     module.network.unstack_into([member.model.to(module.dtype).network for member in members])
     return [judge(member.trial, member.model, member.data, stacked=True) for member in members]
 

@@ -1,13 +1,16 @@
 """The pieces of work that a study hands to its processes."""
 
+import math
 import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from lightning_fair.callbacks.run_folder import LastCheckpoint
 from lightning_fair.config import Run, tuning
@@ -15,6 +18,7 @@ from lightning_fair.config.quiet import quiet_lightning
 from lightning_fair.config.run import exit_on_sigterm
 from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
+from lightning_fair.study.cohort import OWN_ARGUMENTS, Trainee, can_join_a_cohort, train_cohort
 from lightning_fair.study.outcome import Outcome, failure, judge
 from lightning_fair.study.plan import Trial, digest
 from lightning_fair.study.runs import prepared_run, quiet_run
@@ -24,6 +28,10 @@ from lightning_fair.study.store import Store
 # A task's runs are in memory together, with each seed's data.
 MOST_RUNS_PER_TASK = 128
 MOST_SEEDS_PER_TASK = 10
+# Past this, the hidden units of all leave the cache, and a step costs each more.
+MOST_FITS_PER_COHORT = 6
+
+Item = TypeVar("Item")
 
 
 class Route(Enum):
@@ -31,6 +39,8 @@ class Route(Enum):
     STACKED = "stacked"
     #: Runs that differ only in their decision rule share one fit, from which the others are tuned.
     TUNED = "tuned"
+    #: As that, and ensembles that read the same batches train in one loop.
+    COHORT = "cohort"
     #: An ordinary fit.
     ALONE = "alone"
 
@@ -50,36 +60,54 @@ def route_of(trial: Trial) -> Route:
         return Route.STACKED
     # Callbacks, schedulers and subclasses can act on figures that depend on the rule.
     is_watched = trial.settings["trainer"]["callbacks"] or run.model.lr_scheduler or type(run.model) is not RobustModule
-    return Route.ALONE if is_watched or run.model.steered_goals else Route.TUNED
+    if is_watched or run.model.steered_goals:
+        return Route.ALONE
+    return Route.COHORT if can_join_a_cohort(run) else Route.TUNED
 
 
 def tasks_for(trials: Sequence[Trial], stack: bool) -> list[Task]:
     """The largest first, so that no process is left with a long one at the end."""
-    families, one_network = defaultdict(list), defaultdict(list)
-    for trial in trials:
-        families[trial.family].append(trial)
-    tasks = []
-    for family in families.values():
+    tasks: list[Task] = []
+    unstacked: dict[Route, list[Trial]] = defaultdict(list)
+    for family in _grouped(trials, lambda trial: trial.family):
         route = route_of(family[0]) if stack else Route.ALONE
         if route is Route.STACKED:
             per_seed = len(family) // len({trial.labels["seed"] for trial in family})
             size = min(MOST_RUNS_PER_TASK, MOST_SEEDS_PER_TASK * per_seed)
             tasks += [Task(family[start : start + size], route) for start in range(0, len(family), size)]
-        elif route is Route.TUNED:
-            for trial in family:
-                model = trial.settings["model"]["init_args"] | dict.fromkeys(tuning.RULE)
-                one_network[digest(trial.settings | {"model": model})].append(trial)
         else:
-            tasks += [Task([trial], route) for trial in family]
-    tasks += [Task(alike, Route.TUNED) for alike in one_network.values()]
+            unstacked[route] += family
+    tasks += [Task([trial], Route.ALONE) for trial in unstacked[Route.ALONE]]
+    tasks += [Task(alike, Route.TUNED) for alike in _by_network(unstacked[Route.TUNED])]
+    for networks in _grouped(_by_network(unstacked[Route.COHORT]), lambda alike: _apart_from(alike[0], OWN_ARGUMENTS)):
+        count = math.ceil(len(networks) / MOST_FITS_PER_COHORT)
+        # Dealt out in turn, so that the costly adversaries are spread evenly.
+        for cohort in (networks[start::count] for start in range(count)):
+            tasks.append(Task(list(chain(*cohort)), Route.COHORT if len(cohort) > 1 else Route.TUNED))
     return sorted(tasks, key=lambda task: -len(task.trials))
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _apart_from(trial: Trial, arguments: Sequence[str]) -> str:
+    """Equal for runs that differ only in these arguments of the model."""
+    return digest(trial.settings | {"model": trial.settings["model"]["init_args"] | dict.fromkeys(arguments)})
+
+
+def _by_network(trials: Iterable[Trial]) -> list[list[Trial]]:
+    return _grouped(trials, lambda trial: _apart_from(trial, tuning.RULE))
 
 
 def perform(task: Task, store: Store, parent: int) -> list[Outcome]:
     """Train a task's runs. Each is stored as it finishes, so that a kill loses only work in progress."""
     if os.getpid() != parent:
         _exit_with(parent)
-    routes = {Route.STACKED: _stacked, Route.TUNED: _tuned, Route.ALONE: _alone}
+    routes = {Route.STACKED: _stacked, Route.TUNED: _tuned, Route.COHORT: _in_cohort, Route.ALONE: _alone}
     with quiet_lightning(), exit_on_sigterm():
         return list(map(store.save, routes[task.route](task.trials, store)))
 
@@ -94,8 +122,7 @@ def _alone(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
             yield failure(trial, error)
 
 
-def _tuned(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
-    trained = None
+def _tuned(trials: Sequence[Trial], store: Store, trained: str | None = None) -> Iterator[Outcome]:
     for trial in trials:
         try:
             settings = trial.settings | {"ckpt_path": trained}
@@ -117,11 +144,33 @@ def _fit_and_save_once(run: Run) -> str | None:
     return next((callback.best_model_path for callback in saving), None)
 
 
+def _in_cohort(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
+    trainees = []
+    for alike in _by_network(trials):
+        try:
+            trainees.append((Trainee(quiet_run(alike[0].settings, store.fit_folder(alike[0].id))), alike))
+        # An ordinary fit meets the same mistake, and records it.
+        except Exception:
+            yield from _tuned(alike, store)
+    # One run's NaN stops them all. Alone, each that had not ended either finishes or fails with its own cause.
+    with suppress(InputError):
+        if trainees:
+            train_cohort([trainee for trainee, _ in trainees])
+    for trainee, alike in trainees:
+        if trainee.checkpoint:
+            try:
+                yield judge(alike[0], trainee.module, trainee.run.datamodule, stacked=True)
+            except Exception as error:
+                yield failure(alike[0], error)
+        yield from _tuned(alike[bool(trainee.checkpoint) :], store, trainee.checkpoint)
+
+
 def _stacked(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
-    members = []
+    members: list[Member] = []
     for trial in trials:
         try:
-            members.append(Member.of(trial))
+            same_seed = members and members[-1].trial.labels["seed"] == trial.labels["seed"]
+            members.append(members[-1].with_radius_of(trial) if same_seed else Member.of(trial))
         except Exception as error:
             yield failure(trial, error)
     for stack in stacks_of(members):

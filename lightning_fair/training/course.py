@@ -47,7 +47,7 @@ class Course:
             self.steering.update(partial(sum_ranks, module.trainer))
 
     def start_validation(self, module: pl.LightningModule) -> None:
-        self._close_steps(module)
+        self.close_steps(module)
         self.keeper.load_average(module)
 
     def end_validation(self, module: pl.LightningModule, loss: float) -> None:
@@ -57,12 +57,16 @@ class Course:
         self._has_validated = True
 
     def end_epoch(self, module: pl.LightningModule, least_epochs: int) -> None:
-        log_figures(module, {"train/loss": self._close_steps(module)})
-        self.history = [*self.history, epoch_figures(module.trainer, self._has_validated)]
-        self.epoch_loss, self._has_validated = EpochLoss(), False
-        module.trainer.should_stop |= self._chooses and has_converged(self.history, least_epochs)
+        log_figures(module, {"train/loss": self.close_steps(module)})
+        module.trainer.should_stop |= self.note_epoch(epoch_figures(module.trainer, self._has_validated), least_epochs)
 
-    def _close_steps(self, module: pl.LightningModule) -> float:
+    def note_epoch(self, figures: dict[str, float], least_epochs: int) -> bool:
+        """Returns whether the run should stop."""
+        self.history = [*self.history, figures]
+        self.epoch_loss, self._has_validated = EpochLoss(), False
+        return self._chooses and has_converged(self.history, least_epochs)
+
+    def close_steps(self, module: pl.LightningModule) -> float:
         """Finish the bookkeeping of the steps so far, before anything is validated or saved. Returns their loss."""
         # Each rank has batch statistics of its own, and all must judge the model that the first one saves.
         copy_from_first_rank(module.trainer, [*module.buffers(), *self.keeper.average])

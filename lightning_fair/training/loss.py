@@ -12,22 +12,23 @@ from lightning_fair.networks.members import member_count, member_logits
 
 
 def training_logits(network: nn.Module, batch: Batch) -> tuple[Tensor, Batch]:
-    """The logits, and the rows that they belong to.
-
-    In an ensemble each row comes once for every member, with a weight of 0 for the member whose fold it is in.
-    """
+    """The logits, and the rows that they belong to."""
     members = member_count(network)
     if members == 1:
         return logits_of(network, batch.x), batch
-    logits = member_logits(network, batch.x).flatten(0, 1)
+    return member_logits(network, batch.x).flatten(0, 1), member_rows(batch, members)
+
+
+def member_rows(batch: Batch, members: int) -> Batch:
+    """Each row once for every member of an ensemble, with a weight of 0 for the member whose fold it is in."""
     # Nothing reads the inputs again, so they are not copied.
     rows = replace(batch, x=batch.x[:, :0]).map(lambda part: part.repeat_interleave(members, dim=0))
     if batch.fold is not None:
-        trains = (batch.fold[:, None] != torch.arange(members, device=logits.device)).flatten() * (
+        trains = (batch.fold[:, None] != torch.arange(members, device=batch.y.device)).flatten() * (
             members / (members - 1)
         )
         rows.weight = trains if rows.weight is None else rows.weight * trains
-    return logits, rows
+    return rows
 
 
 def loss_weights(batch: Batch, balance: Tensor | None) -> Tensor | None:

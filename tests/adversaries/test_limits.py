@@ -104,9 +104,8 @@ def test_a_corrected_network_has_autograds_derivatives_by_the_chain_rule(name, o
     torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize("name", ["tanh", "embedded"])
-def test_each_member_of_a_stack_keeps_its_own_bounds_and_radius(name):
-    members, x, y = [people.NETWORKS[name](1) for _ in range(2)], people.rows(40), zoo.rows(40)[1]
+def test_each_member_of_a_stack_keeps_its_own_bounds_and_radius():
+    members, x, y = [people.NETWORKS["tanh"](1) for _ in range(2)], people.rows(40), zoo.rows(40)[1]
     bases = [Region(bounds={"age": ends}, swaps=1).basis(people.WIDTH, people.SCHEMA) for ends in ([30, 41], [39, 50])]
     radii = torch.tensor([0.1, 0.4]).repeat_interleave(20)
     blocks = zip(members, x.chunk(2), y.chunk(2), radii.chunk(2), bases, strict=True)

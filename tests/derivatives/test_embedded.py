@@ -7,10 +7,9 @@ import torch
 
 from lightning_fair import Region
 from lightning_fair.adversaries.derivatives import open_objective
-from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective, StackedObjective
+from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective
 from lightning_fair.datamodules import TabularDataModule
 from lightning_fair.networks import EmbeddedMLP
-from lightning_fair.networks.stack import Stack
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +22,10 @@ def data():
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
-@pytest.mark.parametrize("copies", [0, 2])
 @pytest.mark.parametrize("region", [Region(), Region(scale={"age": 0.5}, between={"role": ["a", "b"]})])
-def test_values_gradients_and_products_equal_autograds(data, outputs, copies, region):
+def test_values_gradients_and_products_equal_autograds(data, outputs, region):
     torch.manual_seed(0)
-    built = [EmbeddedMLP([8, 8]).build(data.schema.width, outputs, data.schema).double() for _ in range(copies or 1)]
-    network = Stack(built) if copies else built[0]
+    network = EmbeddedMLP([8, 8]).build(data.schema.width, outputs, data.schema).double()
     x = data.training_sample(40)[0].double()
     y = torch.randint(max(outputs, 2), [40])
     basis = region.basis(data.schema.width, data.schema).to(x)
@@ -36,7 +33,7 @@ def test_values_gradients_and_products_equal_autograds(data, outputs, copies, re
     found = []
     for source in ("auto", "autodiff"):
         with open_objective(network, x, y, basis, source=source) as objective:
-            assert isinstance(objective, EmbeddedChainObjective | StackedObjective) == (source == "auto")
+            assert isinstance(objective, EmbeddedChainObjective) == (source == "auto")
             value, gradient, product = objective.expand()
             moved = objective.value_and_gradient(0.3 * z)
             found.append([value, gradient, *moved, product(vector) if product else 0 * vector])

@@ -32,7 +32,7 @@ def test_a_stack_trains_as_its_members_would(name, outputs):
 
 
 @pytest.mark.parametrize("adversary", [TRS(route="lanczos"), PGD(steps=3)], ids=["TRS", "PGD"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "embedded"])
 def test_a_stack_is_attacked_as_its_members_would_be(name, adversary):
     members = [zoo.NETWORKS[name](1).double() for _ in range(2)]
     x, y = zoo.rows(8, dtype=torch.float64)

@@ -53,12 +53,11 @@ def test_a_stacked_row_equals_its_fit(small, tmp_path, case):
         torch.testing.assert_close(torch.tensor(stored[name], dtype=values.dtype), values, atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize("network", ["Affine", "EmbeddedMLP"])
-def test_every_row_equals_its_ordinary_fit_on_a_weighted_table(table, tmp_path, network):
-    base = {"data": table, "model": {"network": network}, "trainer": {"max_epochs": 2}}
+def test_every_row_equals_its_ordinary_fit_on_a_weighted_table(table, tmp_path):
+    base = {"data": table, "model": {"network": "Affine"}, "trainer": {"max_epochs": 2}}
     config = {"base": base, "grid": GRID, "time_epochs": False}
     stacked, apart = (run_study(config, tmp_path / str(stack), stack=stack, jobs=1) for stack in (True, False))
-    assert stacked["stacked"].all() == (network == "Affine")
+    assert stacked["stacked"].all()
     assert not apart["stacked"].any()
     assert stacked["test/loss"].nunique() == 6
     np.testing.assert_allclose(stacked.filter(like="/loss"), apart.filter(like="/loss"), atol=2e-4)

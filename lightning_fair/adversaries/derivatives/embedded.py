@@ -1,6 +1,6 @@
 """The written-out chain rule behind a piecewise-linear embedding, whose first layer is a look-up in a table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -10,10 +10,9 @@ from torch.nn import functional
 from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
 from lightning_fair.adversaries.derivatives.layers import Layer, Ramps
-from lightning_fair.adversaries.derivatives.objective import Expansion, Objective
+from lightning_fair.adversaries.derivatives.objective import Objective
 from lightning_fair.adversaries.derivatives.segments import Windows, segments_of
 from lightning_fair.adversaries.room import Room
-from lightning_fair.networks.stack import split_rows
 from lightning_fair.trust_region.ball import lengths, project_in_place
 
 # Rounds of the search for the price at which the columns share the ball. Two do for smooth columns, but one
@@ -101,55 +100,3 @@ class EmbeddedChainObjective(ChainObjective):
         moves = self.basis.push(vector).index_select(1, self._segments.inputs.repeat(2)).to(self._slopes)
         ramps = functional.embedding_bag(self._sides().T, self._slopes, mode="sum", per_sample_weights=moves)
         return super()._from_z(vector).add_(ramps, alpha=0.5)
-
-
-class StackedObjective(Objective):
-    """A `Stack` of embedded networks. Each has knots of its own, so each has an objective of its own."""
-
-    uses_autograd = False
-
-    def __init__(
-        self, network: nn.Module, x: Tensor, y: Tensor, basis: Basis, ramps: Ramps, layers: list[Layer]
-    ) -> None:
-        super().__init__(network, x, y, basis, loss=None)
-        self._copies = len(ramps.sources)
-        self._members = [
-            EmbeddedChainObjective(
-                network,
-                rows,
-                labels,
-                basis,
-                Ramps(*(part[index] for part in ramps)),
-                [Layer(weight[index], bias[index], activation) for weight, bias, activation in layers],
-            )
-            for index, (rows, labels) in enumerate(zip(self._blocks(x), self._blocks(y), strict=True))
-        ]
-
-    def value(self, z: Tensor | None = None) -> Tensor:
-        return torch.cat(list(map(ChainObjective.value, self._members, self._blocks(z))))
-
-    def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return _joined(map(ChainObjective.value_and_gradient, self._members, self._blocks(z)))
-
-    def expand(self) -> Expansion:
-        expansions = [member.expand() for member in self._members]
-        products = [product for _, _, product in expansions if product]
-
-        def hessian_product(vector: Tensor) -> Tensor:
-            return torch.cat([product(block) for product, block in zip(products, self._blocks(vector), strict=True)])
-
-        return Expansion(*_joined(expansion[:2] for expansion in expansions), hessian_product if products else None)
-
-    def by_columns(self, room: Room, z: Tensor | None = None) -> tuple[Tensor, Tensor] | None:
-        parts = zip(*map(self._blocks, (room.x, room.radius, room.low, room.high)), strict=True)
-        rooms = [Room(room.basis, *part) for part in parts]
-        found = list(map(EmbeddedChainObjective.by_columns, self._members, rooms, self._blocks(z)))
-        return _joined(filter(None, found)) if all(found) else None
-
-    def _blocks(self, rows: Tensor | None) -> list:
-        return [None] * self._copies if rows is None else list(split_rows(rows, self._copies))
-
-
-def _joined(pairs: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    first, second = map(torch.cat, zip(*pairs, strict=True))
-    return first, second

@@ -11,7 +11,7 @@ from lightning_fair.adversaries.basis import Basis
 from lightning_fair.adversaries.derivatives.autodiff import AutodiffObjective
 from lightning_fair.adversaries.derivatives.chain import ChainObjective
 from lightning_fair.adversaries.derivatives.coarse import CoarseChainObjective
-from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective, StackedObjective
+from lightning_fair.adversaries.derivatives.embedded import EmbeddedChainObjective
 from lightning_fair.adversaries.derivatives.hessquik import HessQuikObjective, hessquik_is_right
 from lightning_fair.adversaries.derivatives.layers import chain_of
 from lightning_fair.adversaries.derivatives.objective import Objective
@@ -46,8 +46,7 @@ def _chain(network: nn.Module, x: Tensor, y: Tensor, basis: Basis, source: str) 
     if (chain := chain_of(network)) is None:
         return None
     if chain.ramps:
-        kind = EmbeddedChainObjective if chain.ramps.sources.ndim == 1 else StackedObjective
-        return kind(network, x, y, basis, chain.ramps, chain.layers)
+        return EmbeddedChainObjective(network, x, y, basis, chain.ramps, chain.layers)
     return (CoarseChainObjective if source == BFLOAT16 and type(network) is not Corrected else ChainObjective)(
         network, x, y, basis, chain.layers
     )
