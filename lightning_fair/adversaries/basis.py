@@ -94,7 +94,8 @@ class Basis:
     limits: Limits | None = None
     own_units: tuple[OwnUnits, ...] = ()
     swaps: Swaps | None = None
-    _converted: dict[tuple, "Basis"] = field(default_factory=dict, init=False, repr=False, compare=False)
+    #: By type and device. Under None, the basis that this one was converted from.
+    _converted: dict[tuple | None, "Basis"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, scales: Tensor, directions: Tensor | None = None) -> "Basis":
@@ -142,6 +143,9 @@ class Basis:
     def to(self, like: Tensor) -> "Basis":
         if self.columns is None or self.scales is None:
             return self
+        # From the values as they were given, which a shorter type on the way may have rounded.
+        if original := self._converted.get(None):
+            return original.to(like)
         # A training step asks for the same one every time.
         if (key := (like.dtype, like.device)) not in self._converted:
             with torch.inference_mode(False):
@@ -153,6 +157,7 @@ class Basis:
                     limits=self.limits and Limits(*(part.to(like) for part in self.limits)),
                     swaps=self.swaps and self.swaps.to(like.device),
                 )
+            self._converted[key]._converted[None] = self
         return self._converted[key]
 
     def all_scales(self, like: Tensor) -> Tensor:
