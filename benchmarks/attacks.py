@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.peers.attackers import strong_peer_attacks, with_torchattacks
 from benchmarks.support import suite
@@ -19,7 +20,11 @@ from lightning_fair.adversaries import PGD, TRS, Adversary, BlackBox, RandomDire
 
 RADII = (0.2, 0.5)
 DEFAULT, TEN_STEPS, DENSE = "`TRS()`", "torchattacks, 10 steps of 0.25r", "`TRS(route='dense', refine_steps=0)`"
-OTHER_CHOICES = (PGD(), PGD(steps=3), PGD(steps=1, adaptive=False), BlackBox(seed=0), RandomDirection())
+OTHER_CHOICES = (
+    *(PGD(), PGD(steps=3), PGD(steps=2, adaptive=False, head_start=True), PGD(steps=1, adaptive=False)),
+    *(BlackBox(seed=0), RandomDirection()),
+)
+PEAK_SIZE = 1024
 TRAINING_ROWS, LONG_SEARCHES = 512, (TRS(refine_steps=16), PGD(30, restarts=10, seed=0))
 
 
@@ -34,6 +39,7 @@ OTHER_CASES = (
     Case(Shape(hidden=(128,) * 4)),
     Case(Shape(activation=nn.SiLU, norm=nn.BatchNorm1d)),
     Case(Shape(activation=nn.GELU, norm=nn.LayerNorm)),
+    Case(Shape("credit", activation=nn.ReLU)),
     Case(Shape("wide")),
     Case(Shape("classes")),
     Case(Shape(), 32),
@@ -59,6 +65,8 @@ class Outcome(NamedTuple):
     fixed: dict[str, Figures]
     our_fastest: Figures
     peers_fastest: Figures
+    #: The arithmetic in the matrix products of our fastest attack.
+    operations: int
 
 
 def _title(problem: Problem, shape: Shape) -> str:
@@ -83,9 +91,17 @@ def _measure(case: Case, radius: float, quick: bool) -> Outcome:
         min((figures[attack.name] for attack in strong), key=lambda found: found.milliseconds, default=NOT_REACHED)
         for strong in (our_strong, peers_strong)
     )
-    return Outcome(
-        _title(problem, case.shape), {attack.name: figures[attack.name] for attack in fixed}, our_fastest, peers_fastest
-    )
+    with FlopCounterMode(display=False) as counter:
+        if our_fastest.name:
+            attacks[our_fastest.name].call()
+    by_name = {attack.name: figures[attack.name] for attack in fixed}
+    return Outcome(_title(problem, case.shape), by_name, our_fastest, peers_fastest, counter.get_total_flops())
+
+
+def _peak_operations(quick: bool) -> float:
+    """In a second, on a product that is large enough to keep the processor busy."""
+    square = torch.randn(PEAK_SIZE, PEAK_SIZE)
+    return 2 * PEAK_SIZE**3 / median_seconds({"product": lambda: square @ square}, 1 if quick else 7)["product"]
 
 
 def _on_default_network(task: suite.Task, quick: bool) -> list[object]:
@@ -116,7 +132,7 @@ def _default_targets(outcome: Outcome) -> Iterator[Target]:
 
 
 def _fastest_targets(outcomes: Iterable[Outcome]) -> Iterator[Target]:
-    for title, _, our_fastest, peers_fastest in outcomes:
+    for title, _, our_fastest, peers_fastest, _ in outcomes:
         if peers_fastest.name or not our_fastest.name:
             ratio = peers_fastest.milliseconds / our_fastest.milliseconds if our_fastest.name else math.nan
             yield at_least(title, ratio, 2)
@@ -137,23 +153,33 @@ def run(quick: bool) -> Iterator[Table]:
     yield targets((target for outcome in reference for target in _default_targets(outcome)), title="Targets: `TRS()`")
 
     outcomes = reference + [_measure(case, radius, quick) for case in OTHER_CASES for radius in radii]
+    peak = _peak_operations(quick)
     yield Table(
         "Every shape: strength / ms",
-        ["Case", DEFAULT, TEN_STEPS, "Our fastest", "Its settings", "Peers' fastest", "Its settings"],
+        ["Case", DEFAULT, TEN_STEPS, "Our fastest", "Its settings", "Of peak", "Peers' fastest", "Its settings"],
         [
-            [title, fixed[DEFAULT], fixed[TEN_STEPS], our, our.name, peer, peer.name]
-            for title, fixed, our, peer in outcomes
+            [
+                title,
+                fixed[DEFAULT],
+                fixed[TEN_STEPS],
+                our,
+                our.name,
+                f"{1e3 * operations / our.milliseconds / peak:.0%}",
+                peer,
+                peer.name,
+            ]
+            for title, fixed, our, peer, operations in outcomes
         ],
         f"Fastest means at a strength of at least {STRONG}, over {STEPS[0]} to {STEPS[-1]} steps and {len(STEP_SIZES)} "
         f"step sizes from {STEP_SIZES[0]:g}r to {STEP_SIZES[-1]:g}r on both sides; none means that no setting is that "
-        "strong. Peers get frozen weights, no random start, and inputs already in their format. The networks with "
-        "1,000 inputs and with 10 classes are trained on generated rows.",
+        "strong. Peers get frozen weights, no random start, and inputs already in their format. The network with "
+        "20 inputs is trained on credit, and those with 1,000 inputs and with 10 classes on generated rows. "
+        "Of peak is the arithmetic in our attack's "
+        f"matrix products over its whole time, as a share of this processor's {peak / 1e9:.0f} GFLOP/s on a product of "
+        f"{PEAK_SIZE:,} squared.",
     )
     yield targets(
-        (
-            at_least(title, fixed[DEFAULT].strength, STRONG, unit="")
-            for title, fixed, _, _ in outcomes[len(reference) :]
-        ),
+        (at_least(title, fixed[DEFAULT].strength, STRONG, unit="") for title, fixed, *_ in outcomes[len(reference) :]),
         title="Targets: strength of `TRS()` on the other shapes",
     )
     yield targets(_fastest_targets(outcomes), title="Targets: speed of our fastest over the peers' fastest")

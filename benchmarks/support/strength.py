@@ -98,6 +98,9 @@ def our_strong_attacks(problem: Problem) -> list[Attack]:
         [[PGD(1, **kind)], *([PGD(steps, size, **kind) for size in STEP_SIZES] for steps in STEPS[1:])]
         for kind in ({"adaptive": False}, {"adaptive": False, "derivatives": "bfloat16"}, {})
     ]
+    for source in ("auto", "bfloat16"):
+        kind = {"adaptive": False, "derivatives": source, "head_start": True}
+        ladders.append([[PGD(steps, size, **kind) for size in STEP_SIZES] for steps in STEPS])
     ladders.append([[TRS(refine_steps=steps)] for steps in (0, *STEPS)])
     found = (
         cheapest_strong(problem, ([ours(problem, adversary) for adversary in rung] for rung in ladder))

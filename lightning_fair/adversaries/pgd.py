@@ -24,6 +24,8 @@ class PGD(Adversary):
         derivatives: auto, autodiff or hessquik. With `adaptive=False` and no restarts, also bfloat16, which runs
             plain layers in that precision: faster on wide layers and large batches, on a processor that has it.
         seed: Seeds the restarts afresh on every call. By default they draw from torch's generator.
+        head_start: Begin on the boundary, where the network's weights alone point. That costs no gradient, and
+            often saves one. It applies to the layers whose chain rule is written out, except behind an embedding.
     """
 
     steps: int = 10
@@ -32,6 +34,7 @@ class PGD(Adversary):
     adaptive: bool = True
     derivatives: str = "auto"
     seed: int | None = None
+    head_start: bool = False
 
     is_self_contained = True
 
@@ -49,14 +52,16 @@ class PGD(Adversary):
     def attack(self, objective: Objective, radius: Tensor) -> Tensor:
         room = objective.room(radius)
         objective, widen = objective.narrowed(self.steps * (1 + self.restarts))
+        guess = objective.guess() if self.head_start else None
+        later_steps = self.steps - (guess is None)
         if not self.adaptive and not self.restarts:
-            z = room.furthest(objective.gradient())
-            for _ in range(self.steps - 1):
+            z = room.furthest(objective.gradient() if guess is None else guess)
+            for _ in range(later_steps):
                 z = room.step(z, objective.gradient(z), room.stride * self.step_size)
             return widen(z)
 
-        clean_value, gradient = objective.value_and_gradient()
-        best = ascend(objective, room.furthest(gradient), room, self.steps - 1, self.step_size)
+        clean_value, gradient = objective.value_and_gradient() if guess is None else (objective.value(), guess)
+        best = ascend(objective, room.furthest(gradient), room, later_steps, self.step_size)
         directions = Directions(objective, self.seed)
         for restart in range(self.restarts):
             # In opposite pairs, so that both sides of a ridge are tried.

@@ -10,12 +10,13 @@ from lightning_fair.adversaries import PGD, perturb
 @pytest.mark.parametrize("activation", [nn.Tanh, nn.ReLU, nn.Softplus])
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("region", [None, Region(fixed=[0], scale={1: 0.5})])
-def test_coarse_passes_attack_about_as_well_and_stay_in_the_region(activation, classes, region):
+@pytest.mark.parametrize("head_start", [False, True])
+def test_coarse_passes_attack_about_as_well_and_stay_in_the_region(activation, classes, region, head_start):
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(20, 32), activation(), nn.Linear(32, 32), activation(), nn.Linear(32, classes))
     x, y = torch.randn(200, 20), torch.randint(classes, [200])
     coarse, fine = (
-        perturb(network, x, y, PGD(3, adaptive=False, derivatives=source), 0.3, region)
+        perturb(network, x, y, PGD(3, adaptive=False, derivatives=source, head_start=head_start), 0.3, region)
         for source in ("bfloat16", "auto")
     )
     gains = [cross_entropy(network(rows), y) - cross_entropy(network(x), y) for rows in (coarse, fine)]

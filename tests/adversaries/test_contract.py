@@ -28,6 +28,7 @@ ADVERSARIES = {
     **{f"TRS-dense-{source}": TRS("dense", 1, derivatives=source) for source in SOURCES},
     **{f"PGD-{source}": PGD(2, restarts=1, seed=0, derivatives=source) for source in SOURCES},
     "PGD-fixed": PGD(2, adaptive=False),
+    "PGD-head-start": PGD(1, adaptive=False, head_start=True),
     "BlackBox": BlackBox(8, seed=0),
     "RandomDirection": RandomDirection(),
 }

@@ -31,7 +31,16 @@ class Heedless(Adversary):
         return objective.gradient().sign() * radius * 3
 
 
-ADVERSARIES = [TRS(), PGD(), TRS("dense"), PGD(2, adaptive=False), BlackBox(40, seed=0), RandomDirection(), Heedless()]
+ADVERSARIES = [
+    TRS(),
+    PGD(),
+    TRS("dense"),
+    PGD(2, adaptive=False),
+    PGD(1, head_start=True),
+    BlackBox(40, seed=0),
+    RandomDirection(),
+    Heedless(),
+]
 
 
 @pytest.mark.parametrize("region", people.REGIONS)

@@ -17,6 +17,7 @@ from tests.networks import zoo
     [
         (PGD(), nn.Tanh, 0.3, 0.97),
         (PGD(adaptive=False), nn.Tanh, 0.3, 0.95),
+        (PGD(head_start=True), nn.Tanh, 0.3, 0.97),
         # Kinks make local maxima, which only restarts get away from.
         (PGD(), nn.ReLU, 0.3, 0.95),
         (PGD(restarts=4), nn.ReLU, 0.3, 0.99),
@@ -36,6 +37,28 @@ def test_restarts_gain_on_some_rows_and_lose_on_none():
     once, restarted = (zoo.margins(network, perturb(network, x, y, PGD(restarts=n), 2.0), y) for n in (0, 4))
     assert (restarted >= once - 1e-3).all()
     assert (restarted > once + 0.1).any()
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 3])
+def test_a_head_start_follows_the_network_without_its_activations(outputs):
+    layers = [nn.Linear(4, 6), nn.Linear(6, 5), nn.Linear(5, outputs)]
+    network = nn.Sequential(layers[0], nn.Tanh(), layers[1], nn.GELU(), layers[2])
+    x, y = zoo.rows(20, outputs)
+    logits = nn.Sequential(*layers)(x.requires_grad_())
+    lead = logits[:, 0] * (1 - 2 * y) if outputs == 1 else logits.mean(1) - logits[range(20), y]
+    start = 0.3 * nn.functional.normalize(torch.autograd.grad(lead.sum(), x)[0])
+    torch.testing.assert_close(perturb(network, x, y, PGD(1, 0, adaptive=False, head_start=True), 0.3), x + start)
+
+    (gradient,) = torch.autograd.grad(zoo.true_margin(zoo.run(network, x + start), y).sum(), x)
+    expected = x + (start + 0.6 * nn.functional.normalize(gradient)).renorm(2, 0, 0.3)
+    torch.testing.assert_close(perturb(network, x, y, PGD(1, adaptive=False, head_start=True), 0.3), expected)
+
+
+@pytest.mark.parametrize("name", ["embedded", "opaque"])
+def test_with_no_weights_to_follow_a_head_start_changes_nothing(name):
+    network = zoo.NETWORKS[name](1) if name == "embedded" else zoo.Apply(lambda x: x.sin().sum(1))
+    x, y = zoo.rows(20)
+    assert torch.equal(*(perturb(network, x, y, PGD(2, head_start=start), 0.3) for start in (True, False)))
 
 
 def test_the_adaptive_step_finds_a_maximum_inside_the_ball():

@@ -31,7 +31,9 @@ def test_a_stack_trains_as_its_members_would(name, outputs):
         torch.testing.assert_close(result.state_dict(), member.state_dict())
 
 
-@pytest.mark.parametrize("adversary", [TRS(route="lanczos"), PGD(steps=3)], ids=["TRS", "PGD"])
+@pytest.mark.parametrize(
+    "adversary", [TRS(route="lanczos"), PGD(steps=3), PGD(steps=1, head_start=True)], ids=["TRS", "PGD", "head"]
+)
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "embedded"])
 def test_a_stack_is_attacked_as_its_members_would_be(name, adversary):
     members = [zoo.NETWORKS[name](1).double() for _ in range(2)]

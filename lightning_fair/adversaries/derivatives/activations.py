@@ -22,8 +22,8 @@ class Activation(ABC):
     """A function `f` between two dense layers."""
 
     @abstractmethod
-    def run(self, x: Tensor) -> tuple[Tensor, Any]:
-        """The output, and what the derivatives need kept. It may overwrite `x`."""
+    def run(self, x: Tensor, needs_output: bool = True) -> tuple[Tensor, Any]:
+        """The output, and what the derivatives need kept. It may overwrite `x`, and an output not needed is void."""
 
     @abstractmethod
     def times_slope(self, v: Tensor, kept: Any) -> Tensor:
@@ -50,8 +50,8 @@ class Elementwise(Activation):
     curve: Callable[[Tensor, Tensor], Tensor] | None = None
     keeps_input: bool = False
 
-    def run(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.apply(x)
+    def run(self, x: Tensor, needs_output: bool = True) -> tuple[Tensor, Tensor]:
+        output = self.apply(x) if needs_output or not self.keeps_input else x
         return output, x if self.keeps_input else output
 
     def times_slope(self, v: Tensor, kept: Tensor) -> Tensor:
@@ -71,12 +71,13 @@ class Normalised(Activation):
     shift: Tensor
     then: Activation
 
-    def run(self, x: Tensor) -> tuple[Tensor, Any]:
-        # The kernel is twice as fast with a weight and a bias as without.
-        ones = x.new_ones(x.shape[-1])
-        unit, mean, gain = torch.native_layer_norm(x, ones.shape, ones, ones * 0, self.eps)
-        output, inner = self.then.run(torch.addcmul(self.shift, unit, self.scale))
-        return output, _Normalisation(x, unit, mean, gain, inner)
+    def run(self, x: Tensor, needs_output: bool = True) -> tuple[Tensor, Any]:
+        # Centred rows need only their length, which takes a fraction of the time of torch's own kernel.
+        length = torch.linalg.vector_norm(x, 2, -1, True, dtype=torch.promote_types(x.dtype, torch.float32))
+        gain = length.square_().div_(x.shape[-1]).add_(self.eps).rsqrt_().to(x.dtype)
+        unit = x.mul_(gain)
+        output, inner = self.then.run(torch.addcmul(self.shift, unit, self.scale), needs_output)
+        return output, _Normalisation(unit, gain, inner)
 
     def times_slope(self, v: Tensor, kept: "_Normalisation") -> Tensor:
         return kept.times_slope(self.then.times_slope(v, kept.inner).mul_(self.scale))
@@ -100,16 +101,14 @@ class Normalised(Activation):
 
 
 class _Normalisation(NamedTuple):
-    x: Tensor
     unit: Tensor
-    mean: Tensor
     gain: Tensor
     inner: Any
 
     def times_slope(self, v: Tensor) -> Tensor:
-        """With the Jacobian of `unit` in `x`, which is symmetric."""
-        x, wanted = self.x, [True, False, False]
-        return aten.native_layer_norm_backward.default(v, x, x.shape[-1:], self.mean, self.gain, None, None, wanted)[0]
+        """With the Jacobian of `unit` in centred rows, which is symmetric."""
+        along = (v * self.unit).sum(-1, keepdim=True)
+        return torch.addcmul(v, self.unit, along, value=-1 / v.shape[-1]).mul_(self.gain)
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Beside(Activation):
     def halves(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         return rows[..., : self.split], rows[..., self.split :]
 
-    def run(self, x: Tensor) -> tuple[Tensor, Any]:
+    def run(self, x: Tensor, needs_output: bool = True) -> tuple[Tensor, Any]:
         first, second = self.halves(x)
         outputs, kept = zip(self.left.run(first.contiguous()), self.right.run(second.contiguous()), strict=True)
         return torch.cat(outputs, -1), kept

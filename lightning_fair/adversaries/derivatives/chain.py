@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_fair.adversaries.basis import Basis
-from lightning_fair.adversaries.derivatives.activations import SIGMOID, TANH, Activation
+from lightning_fair.adversaries.derivatives.activations import SIGMOID, TANH, Activation, Normalised
 from lightning_fair.adversaries.derivatives.layers import Layer, with_one_logit
 from lightning_fair.adversaries.derivatives.objective import Expansion, Objective
 from lightning_fair.errors import InputError
@@ -85,13 +85,25 @@ class ChainObjective(Objective):
     def gradient(self, z: Tensor | None = None) -> Tensor:
         if self.is_linear:
             return self._rows(self._signs() * self._backward_weights[0])
-        kept, rows = self._hidden(z)
         # With two classes the margin's slope in the logit is known without the logit.
         if self._is_binary:
-            return self._backward(kept, None)[0]
+            return self._backward(self._hidden(z, needs_output=False)[0], None)[0]
+        kept, rows = self._hidden(z)
         # With more, the rivals' shares are known without the true class's logit.
         rivals = self._rows(self._logits(rows)).scatter_(1, self.y.unsqueeze(1), -torch.inf)
         return self._backward(kept, self._shares(rivals))[0]
+
+    def guess(self) -> Tensor | None:
+        """The gradient if every activation were a straight line, which depends on the label alone."""
+        if self.is_linear:
+            return None
+        slopes = self._backward_weights[-1]
+        for weight, activation in zip(self._backward_weights[-2::-1], reversed(self._activations), strict=True):
+            slopes = (slopes * activation.scale if isinstance(activation, Normalised) else slopes) @ weight
+        if self._is_binary:
+            return self._rows(self._signs() * slopes).to(self.x.dtype)
+        by_label = slopes.mean(-2, keepdim=True) - slopes
+        return self._rows(by_label.take_along_dim(self._blocks(self.y[:, None]), -2)).to(self.x.dtype)
 
     def value_and_gradient(self, z: Tensor | None = None) -> tuple[Tensor, Tensor]:
         kept, value, shares = self._forward(z)
@@ -160,6 +172,9 @@ class ChainObjective(Objective):
 
     def _first_layer(self, z: Tensor | None) -> Tensor:
         if self._clean_first is None:
+            # If the clean rows have had no pass, and all their inputs move, one product does for two.
+            if z is not None and self.basis.columns is None and self.size == self.basis.width:
+                return self._apply_layer(0, self._blocks(self.x + z))
             self._clean_first = self._apply_layer(0, self._blocks(self.x))
         if z is None:
             return self._clean_first.clone()
@@ -173,11 +188,12 @@ class ChainObjective(Objective):
     def _from_z(self, vector: Tensor) -> Tensor:
         return vector @ self._backward_weights[0].mT
 
-    def _hidden(self, z: Tensor | None) -> tuple[list[Any], Tensor]:
+    def _hidden(self, z: Tensor | None, needs_output: bool = True) -> tuple[list[Any], Tensor]:
         """What each activation keeps, and the last one's output. With no activation, that is the logits."""
         kept, rows = [], self._first_layer(z)
         for index, activation in enumerate(self._activations):
-            rows, needed = activation.run(self._apply_layer(index, rows) if index else rows)
+            is_needed = needs_output or index + 1 < len(self._activations)
+            rows, needed = activation.run(self._apply_layer(index, rows) if index else rows, is_needed)
             kept.append(needed)
         return kept, rows
 

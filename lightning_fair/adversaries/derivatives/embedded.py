@@ -51,6 +51,9 @@ class EmbeddedChainObjective(ChainObjective):
     def narrowed(self, passes: int) -> tuple[Objective, Callable[[Tensor], Tensor]]:
         return Objective.narrowed(self, passes)
 
+    def guess(self) -> None:
+        """The ramps decide the slope, and which of them rise depends on the row."""
+
     def by_columns(self, room: Room, z: Tensor | None = None) -> tuple[Tensor, Tensor] | None:
         if self._segments.are_moved_by(self.basis.directions):
             return None

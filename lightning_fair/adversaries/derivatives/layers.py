@@ -6,6 +6,7 @@ Only exact types count, with no hooks: a subclass, a hook or a parametrisation m
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -130,7 +131,7 @@ def _steps(part: Any, cast: Cast) -> Iterator[_Step]:
         yield _Scaling(scale, cast(-part.running_mean).unsqueeze(-2) * scale)
         yield from _own_scaling(part, cast)
     elif kind is nn.LayerNorm and len(part.normalized_shape) == 1 and part.weight is not None:
-        yield _dense(torch.ones_like(part.weight).diag_embed() - 1 / part.normalized_shape[0], None, cast)
+        yield _dense(*_centring(part.weight.shape, part.weight.dtype, part.weight.device), cast)
         yield Normalised(part.eps, *next(_own_scaling(part, cast)), IDENTITY)
     elif kind is resnetLayer:
         yield from _residual_steps(part, cast)
@@ -143,6 +144,14 @@ def _dense(weight: Tensor, bias: Tensor | None, cast: Cast) -> Layer:
     weight = cast(weight)
     bias = torch.zeros_like(weight[..., 0, :]) if bias is None else cast(bias)
     return Layer(weight, bias.unsqueeze(-2) if weight.ndim == 3 else bias)
+
+
+@lru_cache(maxsize=8)
+def _centring(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The weight and the bias that take each row's mean off it."""
+    with torch.inference_mode(False):
+        zeros = torch.zeros(shape, dtype=dtype, device=device)
+        return (zeros + 1).diag_embed() - 1 / shape[-1], zeros
 
 
 def _own_scaling(norm: Any, cast: Cast) -> Iterator[_Scaling]:

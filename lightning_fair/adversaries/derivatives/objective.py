@@ -53,6 +53,10 @@ class Objective(ABC):
     def gradient(self, z: Tensor | None = None) -> Tensor:
         return self.value_and_gradient(z)[1]
 
+    def guess(self) -> Tensor | None:
+        """A rough gradient that costs no pass over the rows, if there is one."""
+        return None
+
     def dense(self) -> tuple[Tensor, Tensor, Tensor]:
         """The value, gradient and `[B, size, size]` Hessian at the clean rows."""
         value, gradient, hessian_product = self.expand()
