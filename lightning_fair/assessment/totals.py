@@ -82,10 +82,6 @@ class Totals:
         """Accuracy with the classes or cells balanced, where training balanced them."""
         return float(counts.ratio(self._trained_for[1], self._trained_for[0]))
 
-    @property
-    def loss(self) -> float:
-        return float(counts.ratio(self._trained_for[2], self._trained_for[0]))
-
     def robust_accuracy(self, kind: str = "robust") -> tuple[float, dict[str, float]] | None:
         """Overall and by group: `robust` under attack, or `certified` by proof. None if it was not found."""
         if kind not in self._robust:
@@ -98,7 +94,7 @@ class Totals:
         table = self.counts.table
         figures = counts.figures(table) | {
             "balanced_accuracy": float(counts.balanced_accuracy(table)),
-            "loss": self.loss,
+            "loss": float(counts.ratio(self._trained_for[2], self._trained_for[0])),
             "collapsed": float(counts.collapsed(table)),
             "objective": merit(self.counts, list(map(self.scope.compare, limits)), self.trained_accuracy),
         }

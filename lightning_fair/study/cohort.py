@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_fair.assessment import Totals, assess
+from lightning_fair.assessment import assess
 from lightning_fair.batch import Batch
 from lightning_fair.callbacks.run_folder import LastCheckpoint
 from lightning_fair.config import Run
@@ -14,6 +14,7 @@ from lightning_fair.namespace import pl
 from lightning_fair.networks import EmbeddedMLP
 from lightning_fair.networks.members import member_count, member_logits, side_by_side
 from lightning_fair.study.runs import has_plain_trainer, shared_trainer
+from lightning_fair.training.evaluation import Evaluation
 from lightning_fair.training.loss import loss_weights, mean_loss, member_rows
 
 #: The model's arguments in which the runs of a cohort may differ.
@@ -41,7 +42,7 @@ class Trainee:
         self.module.prepare(run.datamodule)
         self.optimizer: Any = None
         self.checkpoint: str | None = None
-        self.validation: Totals | None = None
+        self.validation: Evaluation | None = None
         self._random_state = torch.get_rng_state()
 
     def call(self, hook: Callable[..., Any], *arguments: Any) -> Any:
@@ -52,20 +53,21 @@ class Trainee:
         return result
 
 
-def train_cohort(trainees: Sequence[Trainee]) -> None:
-    """Leave each run's module, folder and checkpoint as its own fit would."""
+def train_cohort(trainees: Sequence[Trainee], on_end: Callable[[Trainee], None]) -> None:
+    """Leave each run's module, folder and checkpoint as its own fit would, and hand it on as soon as it ends."""
     first = trainees[0].run
-    shared_trainer(first.settings).fit(Cohort(trainees), datamodule=first.datamodule)
+    shared_trainer(first.settings).fit(Cohort(trainees, on_end), datamodule=first.datamodule)
 
 
 class Cohort(pl.LightningModule):
     """It takes each module through the steps of its own fit. Each averages, chooses its epoch and stops by itself."""
 
-    def __init__(self, trainees: Sequence[Trainee]) -> None:
+    def __init__(self, trainees: Sequence[Trainee], on_end: Callable[[Trainee], None]) -> None:
         super().__init__()
         self.parts = nn.ModuleList(trainee.module for trainee in trainees)
         self._training = list(trainees)
-        self._ending = trainees[0]
+        self._ending, self._on_end = trainees[0], on_end
+        self._last_steps: list[int] = []
 
     def setup(self, stage: str) -> None:
         for trainee in self._training:
@@ -108,22 +110,25 @@ class Cohort(pl.LightningModule):
     def on_validation_epoch_start(self) -> None:
         for trainee in self._training:
             trainee.module.course.start_validation(trainee.module)
-            trainee.validation = Totals(trainee.module.problem.scope)
+            trainee.validation = Evaluation("val", self.trainer.val_dataloaders)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         for trainee in self._training:
             assert trainee.validation is not None
             module, assessed = trainee.module, assess(trainee.module.model, batch)
             loss = module.row_loss(assessed.decisions.network_logits, batch.y)
-            trainee.validation.add(assessed, loss, loss_weights(batch, module.problem.balance))
+            trainee.validation.add(0, module.problem.scope, assessed, loss, loss_weights(batch, module.problem.balance))
 
     def on_train_epoch_end(self) -> None:
+        self._last_steps.append(self.global_step - 1)
         for trainee in list(self._training):
             module, course = trainee.module, trainee.module.course
             figures: dict[str, float] = {"epoch": self.current_epoch}
             if trainee.validation is not None:
-                figures["val/loss"] = trainee.validation.loss
-                course.end_validation(module, figures["val/loss"])
+                found = trainee.validation.figures(self.trainer, module.problem.scope, module.limits)
+                course.end_validation(module, found["val/loss"])
+                # The rule is fitted at the end alone, so until then only the loss is known.
+                figures |= {"val/loss": found["val/loss"]} if module.tuner.changes_decisions else found
             figures["train/loss"], trainee.validation = course.close_steps(module), None
             if course.note_epoch(figures, module.problem.least_epochs):
                 self._end(trainee, stops_short=True)
@@ -137,12 +142,14 @@ class Cohort(pl.LightningModule):
         self._training.remove(trainee)
         self._ending, logger = trainee, trainee.run.logger
         self._saver = LastCheckpoint.ended(self.trainer.max_epochs if stops_short else None)
-        for figures in trainee.module.history:
-            logger.log_metrics(figures, (int(figures["epoch"]) + 1) * int(self.trainer.num_training_batches) - 1)
+        for figures, step in zip(trainee.module.history, self._last_steps, strict=True):
+            logger.log_metrics(figures, step)
         path = LastCheckpoint.path_in(logger.log_dir)
         trainee.call(self.trainer.save_checkpoint, path, False)
         trainee.module.finish()
         trainee.checkpoint = path
+        trainee.module.cpu()
+        self._on_end(trainee)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """It becomes that of the run which is ending."""

@@ -6,7 +6,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from enum import Enum
 from functools import cache
 from itertools import chain
@@ -145,24 +144,41 @@ def _fit_and_save_once(run: Run) -> str | None:
 
 
 def _in_cohort(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
-    trainees = []
+    """The first run of each network trains, and its others are tuned from that."""
+    trials_of: dict[Trainee, list[Trial]] = {}
+    ended: dict[Trainee, Outcome] = {}
     for alike in _by_network(trials):
         try:
-            trainees.append((Trainee(quiet_run(alike[0].settings, store.fit_folder(alike[0].id))), alike))
+            trials_of[Trainee(quiet_run(alike[0].settings, store.fit_folder(alike[0].id)))] = alike
         # An ordinary fit meets the same mistake, and records it.
         except Exception:
             yield from _tuned(alike, store)
-    # One run's NaN stops them all. Alone, each that had not ended either finishes or fails with its own cause.
-    with suppress(InputError):
-        if trainees:
-            train_cohort([trainee for trainee, _ in trainees])
-    for trainee, alike in trainees:
-        if trainee.checkpoint:
-            try:
-                yield judge(alike[0], trainee.module, trainee.run.datamodule, stacked=True)
-            except Exception as error:
-                yield failure(alike[0], error)
-        yield from _tuned(alike[bool(trainee.checkpoint) :], store, trainee.checkpoint)
+
+    def store_outcome(trainee: Trainee) -> None:
+        ended[trainee] = store.save(judge(trials_of[trainee][0], trainee.module, trainee.run.datamodule, stacked=True))
+
+    try:
+        if trials_of:
+            train_cohort(list(trials_of), store_outcome)
+    except Exception as error:
+        left = (_tuned(alike, store) for trainee, alike in trials_of.items() if trainee not in ended)
+        yield from _apart_after(error, chain(*left))
+    for trainee, outcome in ended.items():
+        yield outcome
+        yield from _tuned(trials_of[trainee][1:], store, trainee.checkpoint)
+
+
+def _apart_after(error: Exception, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    """One run's NaN or wrong setting stops all that train with it. Apart, each finishes or fails with its own cause.
+
+    If none fails, the fault lay in sharing, and must not be hidden.
+    """
+    is_explained = isinstance(error, InputError)
+    for outcome in outcomes:
+        is_explained |= bool(outcome["error"])
+        yield outcome
+    if not is_explained:
+        raise error
 
 
 def _stacked(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
@@ -176,9 +192,8 @@ def _stacked(trials: Sequence[Trial], store: Store) -> Iterator[Outcome]:
     for stack in stacks_of(members):
         try:
             yield from train_stack(stack)
-        # One member's NaN stops them all. Alone, each either finishes or fails with its own cause.
-        except InputError:
-            yield from _alone([member.trial for member in stack], store)
+        except Exception as error:
+            yield from _apart_after(error, _alone([member.trial for member in stack], store))
 
 
 @cache

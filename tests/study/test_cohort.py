@@ -1,13 +1,14 @@
 """Ensembles that train in one loop end as their own fits would."""
 
-import numpy as np
+import signal
+
 import pandas as pd
 import pytest
 import torch
 import yaml
 
 from lightning_fair.cli import main
-from lightning_fair.study import run_study
+from lightning_fair.study import read_results, run_study
 from lightning_fair.study.plan import plan_study
 from lightning_fair.study.tasks import Route, route_of, tasks_for
 
@@ -59,7 +60,8 @@ def test_three_classes_and_no_validation_rows(table, tmp_path):
 
 def test_each_run_stops_by_itself_and_its_folder_is_that_of_a_fit(table, tmp_path, capsys):
     table["init_args"]["batch_size"] = 128
-    results = both_ways(config(table, {"model.lr": [0.001, 0.1], "adversary": ["none"]}, epochs=14), tmp_path)
+    grid = {"model.lr": [0.001, 0.2], "adversary": ["none"]}
+    results = both_ways(config(table, grid, epochs=14, accumulate_grad_batches=2), tmp_path)
     lengths = []
     for run in results["run"]:
         paths = [checkpoint_of(tmp_path / name, run) for name in ("together", "apart")]
@@ -68,7 +70,7 @@ def test_each_run_stops_by_itself_and_its_folder_is_that_of_a_fit(table, tmp_pat
         assert ours["callbacks"] == theirs["callbacks"]
         torch.testing.assert_close(ours["state_dict"], theirs["state_dict"])
         logged, expected = (pd.read_csv(path.parents[1] / "metrics.csv") for path in paths)
-        np.testing.assert_allclose(logged, expected[logged.columns], rtol=1e-5)
+        pd.testing.assert_frame_equal(logged, expected.filter(regex="^(?!time/|kept/)"), rtol=1e-5)
         assert yaml.safe_load((paths[0].parents[1] / "config.yaml").read_text())["model"]["init_args"]["lr"] > 0
         lengths.append(len(logged))
         assert main(["fit", f"--ckpt_path={paths[0]}"]) == 2
@@ -90,6 +92,25 @@ def test_a_run_that_fails_leaves_the_others_their_results(table, tmp_path):
     results = both_ways(config(table, grid), tmp_path)
     assert results["status"].tolist() == ["finished", "failed", "failed"]
     assert "NaN" in results["error"][1]
+
+
+@pytest.mark.parametrize("network", ["EmbeddedMLP", "Affine"])
+def test_a_setting_that_the_trainer_refuses_is_each_runs_failure(table, tmp_path, network):
+    study = config(table, {"seed": [0]}, {"network": network}, epochs=-5)
+    assert run_study(study, tmp_path, jobs=1, verbose=False)["error"].str.contains("max_epochs").tolist() == [True] * 2
+
+
+def test_a_run_that_has_ended_is_kept_when_its_cohort_is_interrupted(table, tmp_path, monkeypatch):
+    table["init_args"]["batch_size"] = 512
+
+    def interrupt(*_):
+        if any(tmp_path.glob("fits/**/last.ckpt")):
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("lightning_fair.RobustModule.on_train_batch_end", interrupt)
+    with pytest.raises(SystemExit, match="143"):
+        run_study(config(table, {"model.lr": [0.001, 0.3], "adversary": ["none"]}, epochs=60), tmp_path, jobs=1)
+    assert read_results(tmp_path)["model.lr"].tolist() == [0.3]
 
 
 @pytest.mark.parametrize(
