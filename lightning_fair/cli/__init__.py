@@ -29,7 +29,7 @@ TRUST_HELP = "With --trust MODULE, a checkpoint may import that module, if it is
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0, 1 if a limit or a run of a study failed, or 2 for bad input. SIGTERM exits with 143."""
+    """Returns 0, 1 if a limit or a run of a study failed, or 2 for bad input. Ctrl-C gives 130, SIGTERM 143."""
     args = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="lightning-fair",

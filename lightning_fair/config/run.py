@@ -1,5 +1,6 @@
 """The one place where a run is built, for the command line, `tune` and studies alike."""
 
+import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -108,7 +109,7 @@ class Run:
         is_judged = self.verb in ("validate", "test")
         stage = partial(getattr(trainer, self.verb), verbose=False) if is_judged else trainer.fit
         try:
-            with exit_on_sigterm():
+            with exit_on_signal():
                 results = stage(self.model, datamodule=self.datamodule, ckpt_path=path)
         except BaseException as error:
             self.logger.remove_if_unused()
@@ -144,12 +145,19 @@ def make_trainer(accelerator: Any = "auto", **options: Any) -> pl.Trainer:
 
 
 @contextmanager
-def exit_on_sigterm() -> Iterator[None]:
-    """Lightning's own exit has the code 0, as if the run had finished."""
+def exit_on_signal() -> Iterator[None]:
+    """Lightning exits with 0 on SIGTERM, as if the run had finished, and with 1 on Ctrl-C, as if a limit had failed."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         yield
     except pl.utilities.exceptions.SIGTERMException:
         raise SystemExit(143) from None
+    except SystemExit as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        # Lightning also leaves Ctrl-C switched off.
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise error.__context__ from None
 
 
 def _require_work_left(checkpoint: Mapping[str, Any], trainer: pl.Trainer) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from lightning_fair.callbacks.run_folder import LastCheckpoint
 from lightning_fair.config import Run, tuning
 from lightning_fair.config.quiet import quiet_lightning
-from lightning_fair.config.run import exit_on_sigterm
+from lightning_fair.config.run import exit_on_signal
 from lightning_fair.errors import InputError
 from lightning_fair.module import RobustModule
 from lightning_fair.study.cohort import OWN_ARGUMENTS, Trainee, can_join_a_cohort, train_cohort
@@ -107,7 +107,7 @@ def perform(task: Task, store: Store, parent: int) -> list[Outcome]:
     if os.getpid() != parent:
         _exit_with(parent)
     routes = {Route.STACKED: _stacked, Route.TUNED: _tuned, Route.COHORT: _in_cohort, Route.ALONE: _alone}
-    with quiet_lightning(), exit_on_sigterm():
+    with quiet_lightning(), exit_on_signal():
         return list(map(store.save, routes[task.route](task.trials, store)))
 
 

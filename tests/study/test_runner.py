@@ -181,6 +181,19 @@ def test_sigterm_ends_a_study_which_then_resumes(small, tmp_path, monkeypatch):
     assert main(command) == 0
 
 
+@pytest.mark.parametrize("verb", ["fit", "study"])
+def test_ctrl_c_is_not_taken_for_a_failure(small, tmp_path, monkeypatch, verb):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lightning_fair.RobustModule.on_train_batch_end", interrupt)
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(small({"seed": [0]})))
+    handler = signal.getsignal(signal.SIGINT)
+    assert main([verb, *["--config=study.yaml", "--out=out"] * (verb == "study")]) == 130
+    assert signal.getsignal(signal.SIGINT) == handler
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "study.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="format 3"):
