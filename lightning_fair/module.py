@@ -296,10 +296,13 @@ class RobustModule(pl.LightningModule):
         self._evaluation = Evaluation("test", self.trainer.test_dataloaders)
         self.problem.require_held_out(self.trainer, "test_path")
 
-    # Counting is NumPy work, which `torch.compile` would trace in vain.
-    @torch.compiler.disable
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any] | None:
         """Callbacks get each row's `x`, `y`, `group`, `weight`, `logits`, `prediction`, `loss` and `robust`."""
+        return self._evaluate(batch, dataloader_idx)
+
+    # Counting is NumPy work, which `torch.compile` would trace in vain. On the step itself, torch 2.6 loses `self`.
+    @torch.compiler.disable
+    def _evaluate(self, batch: Any, dataloader_idx: int) -> dict[str, Any] | None:
         assert self._evaluation is not None
         rows = self._evaluation.paddings[dataloader_idx].trim(self.problem.checked(batch, self.network))
         if rows is None:

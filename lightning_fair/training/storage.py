@@ -58,6 +58,12 @@ def make_plain(checkpoint: dict[str, Any]) -> None:
     for key in ("hyper_parameters", "datamodule_hyper_parameters"):
         if key in checkpoint:
             checkpoint[key] = specs.describe(checkpoint[key])
+    # In torch 2.6 the state of weight averaging's scheduler holds a method, which a new scheduler has anyway.
+    of_callbacks = [
+        state.get("scheduler_state") for state in checkpoint.get("callbacks", {}).values() if isinstance(state, dict)
+    ]
+    for state in filter(None, [*checkpoint.get("lr_schedulers", ()), *of_callbacks]):
+        state.pop("anneal_func", None)
 
 
 def device_for(map_location: Any) -> Any:
