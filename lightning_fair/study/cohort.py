@@ -82,6 +82,8 @@ class Cohort(pl.LightningModule):
     def on_fit_start(self) -> None:
         for trainee in self._training:
             trainee.call(trainee.module.on_fit_start)
+            # Its copy of the rows and its proxies are the same for all, and are far larger than a network.
+            trainee.module.tuner.fitter = self._training[0].module.tuner.fitter
 
     def on_train_start(self) -> None:
         for trainee in self._training:
@@ -147,6 +149,7 @@ class Cohort(pl.LightningModule):
         path = LastCheckpoint.path_in(logger.log_dir)
         trainee.call(self.trainer.save_checkpoint, path, False)
         trainee.module.finish()
+        trainee.module.teardown("fit")
         trainee.checkpoint = path
         trainee.module.cpu()
         self._on_end(trainee)

@@ -43,11 +43,13 @@ CASES = {
     "adversaries": ({"adversary": ["TRS", "RandomDirection"], "radius": [0.3]}, None),
     "training": ({"model.lr": [0.01, 0.05], "model.attack_every": [3]}, {"network": DEEP, "warmup_epochs": 1}),
     "limits": ({"limit": [0.05, 0.2]}, None),
+    "approval": ({"model.approval_rate": [0.4], "limit": [0.1], "adversary": ["RandomDirection"]}, None),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_row_equals_its_ordinary_fit(table, tmp_path, case):
+    table["init_args"]["favourable"] = 1
     results = both_ways(config(table, *CASES[case]), tmp_path)
     assert set(results["status"]) == {"finished"}
     assert results["stacked"].sum() == results["test/loss"].nunique() > 1
