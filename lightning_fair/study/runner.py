@@ -25,10 +25,10 @@ from lightning_fair.study.page import NOT_RECOMMENDED, write_page
 from lightning_fair.study.plan import Plan, Trial
 from lightning_fair.study.runs import forget_data, prepared_run
 from lightning_fair.study.store import Store, results_table
-from lightning_fair.study.tasks import Route, Task, perform, tasks_for
+from lightning_fair.study.tasks import Task, perform, tasks_for
 from lightning_fair.study.timing import time_epochs
 
-# Starting a process costs seconds, which less work than this does not win back. A stacked run counts as a tenth.
+# Starting a process costs seconds, which less work than this does not win back.
 LEAST_FITS_FOR_PROCESSES = 6
 
 
@@ -64,7 +64,8 @@ def run_study(
         return [outcomes[run] for run in trials if run in outcomes]
 
     try:
-        tasks = tasks_for([trial for run, trial in trials.items() if run not in outcomes], stack)
+        left = [trial for run, trial in trials.items() if run not in outcomes]
+        tasks = tasks_for(left, stack, jobs or joblib.cpu_count())
         if verbose and tasks:
             _show_tables(plan)
         with progress_display(verbose) as display:
@@ -101,7 +102,7 @@ def _show_tables(plan: Plan) -> None:
 
 def _finished(tasks: Sequence[Task], store: Store, jobs: int | None) -> Iterator[list[Outcome]]:
     if jobs is None:
-        fits = sum(1 if task.route is Route.ALONE else 1 + len(task.trials) / 10 for task in tasks)
+        fits = sum(task.fits for task in tasks)
         # Another process could not import a class that the running script defines.
         in_script = any("__main__." in json.dumps(task.trials[0].settings) for task in tasks)
         jobs = 1 if fits < LEAST_FITS_FOR_PROCESSES or in_script else joblib.cpu_count()

@@ -48,6 +48,13 @@ class Task(NamedTuple):
     trials: list[Trial]
     route: Route
 
+    @property
+    def fits(self) -> float:
+        """Its work, in ordinary fits. A run that is stacked or tuned counts as a tenth."""
+        if self.route is Route.ALONE:
+            return 1
+        return (len(_by_network(self.trials)) if self.route is Route.COHORT else 1) + len(self.trials) / 10
+
 
 def route_of(trial: Trial) -> Route:
     try:
@@ -64,7 +71,7 @@ def route_of(trial: Trial) -> Route:
     return Route.COHORT if can_join_a_cohort(run) else Route.TUNED
 
 
-def tasks_for(trials: Sequence[Trial], stack: bool) -> list[Task]:
+def tasks_for(trials: Sequence[Trial], stack: bool, processes: int = 1) -> list[Task]:
     """The largest first, so that no process is left with a long one at the end."""
     tasks: list[Task] = []
     unstacked: dict[Route, list[Trial]] = defaultdict(list)
@@ -78,8 +85,11 @@ def tasks_for(trials: Sequence[Trial], stack: bool) -> list[Task]:
             unstacked[route] += family
     tasks += [Task([trial], Route.ALONE) for trial in unstacked[Route.ALONE]]
     tasks += [Task(alike, Route.TUNED) for alike in _by_network(unstacked[Route.TUNED])]
-    for networks in _grouped(_by_network(unstacked[Route.COHORT]), lambda alike: _apart_from(alike[0], OWN_ARGUMENTS)):
-        count = math.ceil(len(networks) / MOST_FITS_PER_COHORT)
+    ensembles = _by_network(unstacked[Route.COHORT])
+    # A process of its own gains a run more than a shared loop does, so none is left idle for the sake of one.
+    most_fits = min(MOST_FITS_PER_COHORT, math.ceil(len(ensembles) / processes))
+    for networks in _grouped(ensembles, lambda alike: _apart_from(alike[0], OWN_ARGUMENTS)):
+        count = math.ceil(len(networks) / most_fits)
         # Dealt out in turn, so that the costly adversaries are spread evenly.
         for cohort in (networks[start::count] for start in range(count)):
             tasks.append(Task(list(chain(*cohort)), Route.COHORT if len(cohort) > 1 else Route.TUNED))

@@ -135,3 +135,11 @@ def test_a_cohort_is_small_and_reads_one_split(table):
     assert [(task.route, len(task.trials)) for task in tasks] == [(Route.COHORT, size) for size in (5, 5, 4, 4)]
     assert all(len({trial.labels["seed"] for trial in task.trials}) == 1 for task in tasks)
     assert sorted(trial.id for task in tasks for trial in task.trials) == sorted(trial.id for trial in trials)
+
+
+@pytest.mark.parametrize(("processes", "sizes"), [(1, [5, 4]), (4, [3, 3, 3]), (16, [1] * 9)])
+def test_cohorts_leave_work_for_more_processes_and_count_all_their_fits(table, processes, sizes):
+    trials = plan_study(config(table, {"radius": [0.1 * step for step in range(1, 9)]})).trials
+    tasks = tasks_for(trials, stack=True, processes=processes)
+    assert [len(task.trials) for task in tasks] == sizes
+    assert sum(task.fits for task in tasks) == pytest.approx(9.9)
