@@ -19,7 +19,8 @@ from lightning_fair.cli import main
 from lightning_fair.config import as_arguments
 from lightning_fair.study.plan import Trial, plan_study
 from lightning_fair.study.store import Store
-from lightning_fair.study.tasks import Route, Task, perform
+from lightning_fair.study.tasks import Route, Task
+from lightning_fair.study.work import perform
 
 SAMPLED_FITS = 30
 DEFAULT = "The default network on a table of 20,000 rows"

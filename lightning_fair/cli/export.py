@@ -12,7 +12,9 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
 
     # After parsing, so that --help does not wait for torch.
-    export_onnx = load("lightning_fair.export").export_onnx
+    load("lightning_fair.export")
+    from lightning_fair.export import export_onnx
+
     export_onnx(options.ckpt_path, options.output, prefix=options.prefix, overwrite=options.overwrite)
     print(f"Wrote {options.output}")
     return 0

@@ -32,7 +32,9 @@ def main(argv: list[str]) -> int:
     options = vars(parser.parse_args(argv))
 
     # After parsing, so that --help does not wait for torch.
-    predict_file = load("lightning_fair.prediction").predict_file
+    load("lightning_fair.prediction")
+    from lightning_fair.prediction import predict_file
+
     rows = predict_file(options.pop("ckpt_path"), options.pop("input"), **options)
     print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options['output']}")
     return 0

@@ -18,5 +18,7 @@ def main(argv: list[str]) -> int:
     options = vars(parser.parse_args(argv))
 
     # After parsing, so that --help does not wait for Lightning.
-    run_study = load("lightning_fair.study").run_study
+    load("lightning_fair.study")
+    from lightning_fair.study import run_study
+
     return int((run_study(**options)["status"] == "failed").any())

@@ -13,7 +13,7 @@ from lightning_fair.config import Run
 from lightning_fair.namespace import pl
 from lightning_fair.networks import EmbeddedMLP
 from lightning_fair.networks.members import member_count, member_logits, side_by_side
-from lightning_fair.study.runs import has_plain_trainer, shared_trainer
+from lightning_fair.study.runs import can_share_a_trainer, shared_trainer
 from lightning_fair.training.evaluation import Evaluation
 from lightning_fair.training.loss import loss_weights, mean_loss, member_rows
 
@@ -28,9 +28,8 @@ def can_join_a_cohort(run: Run) -> bool:
         type(architecture) is EmbeddedMLP
         and not architecture.dropout
         and module.optimizer is None
-        and (module.adversary is None or type(module.adversary).__module__.startswith("lightning_fair."))
         and run.settings["trainer"]["enable_checkpointing"] is not False
-        and has_plain_trainer(run.settings)
+        and can_share_a_trainer(run)
     )
 
 

@@ -25,8 +25,9 @@ from lightning_fair.study.page import NOT_RECOMMENDED, write_page
 from lightning_fair.study.plan import Plan, Trial
 from lightning_fair.study.runs import forget_data, prepared_run
 from lightning_fair.study.store import Store, results_table
-from lightning_fair.study.tasks import Task, perform, tasks_for
+from lightning_fair.study.tasks import Task, tasks_for
 from lightning_fair.study.timing import time_epochs
+from lightning_fair.study.work import perform
 
 # Starting a process costs seconds, which less work than this does not win back.
 LEAST_FITS_FOR_PROCESSES = 6

@@ -56,9 +56,12 @@ def prepared_run(settings: Settings) -> Run:
     return run
 
 
-def has_plain_trainer(settings: Settings) -> bool:
-    own = {name for name, value in settings["trainer"].items() if value != _trainer_defaults()[name]}
-    return own <= {*SHARED_SETTINGS, *IDLE_SETTINGS}
+def can_share_a_trainer(run: Run) -> bool:
+    """It has plain Trainer settings, and no adversary of the user's own."""
+    own = {name for name, value in run.settings["trainer"].items() if value != _trainer_defaults()[name]}
+    adversary = run.model.adversary
+    is_ours = adversary is None or type(adversary).__module__.startswith("lightning_fair.")
+    return is_ours and own <= {*SHARED_SETTINGS, *IDLE_SETTINGS}
 
 
 @cache

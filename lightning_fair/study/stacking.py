@@ -19,7 +19,7 @@ from lightning_fair.networks import MLP, Affine, ResNet
 from lightning_fair.networks.stack import Stack
 from lightning_fair.study.outcome import Outcome, judge
 from lightning_fair.study.plan import Trial
-from lightning_fair.study.runs import has_plain_trainer, prepared_run, shared_trainer
+from lightning_fair.study.runs import can_share_a_trainer, prepared_run, shared_trainer
 from lightning_fair.training.loss import loss_weights
 
 #: Optimizers that treat each weight by itself.
@@ -37,13 +37,12 @@ def is_stackable(run: Run) -> bool:
     return (
         type(module) is RobustModule
         and type(module.problem.architecture) in (Affine, MLP, ResNet)
-        and (not model["adversary"] or _path(model["adversary"]).startswith("lightning_fair."))
         and (module.attack_every or module.problem.attack_every) == 1
         and not (module.goals or module.tuner.changes_decisions or run.datamodule.roles.teacher)
         and not (region.get("learn_sensitive") or region.get("group_radius"))
         and (not optimizer or _path(optimizer) in [f"torch.optim.{name}" for name in ELEMENTWISE])
         and (not scheduler or (_path(scheduler).startswith("torch.optim.") and "Plateau" not in _path(scheduler)))
-        and has_plain_trainer(settings)
+        and can_share_a_trainer(run)
     )
 
 

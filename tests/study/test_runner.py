@@ -165,7 +165,7 @@ def test_the_frontier_plots_what_training_aimed_at(table, tmp_path, balance, aim
 
 def test_a_study_keeps_the_callers_log_level_and_hides_no_fault_of_stacking(small, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "pytorch_lightning")
-    monkeypatch.setattr("lightning_fair.study.tasks.train_stack", lambda _: 1 / 0)
+    monkeypatch.setattr("lightning_fair.study.work.train_stack", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run_study(small({"seed": [0]}), tmp_path, jobs=1)
     assert logging.getLogger("pytorch_lightning").level == logging.DEBUG
